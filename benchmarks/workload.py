@@ -1,0 +1,49 @@
+"""Random posts with the shape of the RCRNN paper's data (its Table 2), for timing only."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+VOCABULARY, DIM, FILTERS, WIDTH, POOL, HIDDEN = 20_000, 400, 300, 3, 3, 100
+LABELS = "IDBUN"
+TRAIN = ((496, 864, 721, 393, 14_241), 3_938)  # posts a label, timelines
+DEV = ((74, 173, 129, 80, 1_915), 559)
+TOKEN_DEV = ((1, 1, 1, 1, 4), 8)  # stands in for dev where the steps alone are timed
+
+
+class Corpus(NamedTuple):
+    posts: list[np.ndarray]  # word ids from 1
+    labels: np.ndarray
+    timelines: np.ndarray  # their lengths
+
+
+def corpus(shape: tuple[tuple[int, ...], int] = TRAIN, seed: int = 0) -> Corpus:
+    """Long-tailed timelines, posts of 18 ± 7 words, and words by Zipf's law."""
+    (counts, timelines), rng = shape, np.random.default_rng(seed)
+    activity = rng.lognormal(0, 1.3, timelines).clip(max=40)
+    sizes = 1 + rng.multinomial(sum(counts) - timelines, activity / activity.sum())
+    lengths = rng.normal(18, 7, sum(counts)).round().clip(2, 46).astype(int)
+    odds = np.arange(1, VOCABULARY) ** -1.05
+    words = 1 + rng.choice(VOCABULARY - 1, lengths.sum(), p=odds / odds.sum())
+    labels = rng.permutation(np.repeat(np.arange(len(counts)), counts))
+    return Corpus(np.split(words, lengths.cumsum()[:-1]), labels, sizes)
+
+
+def vectors() -> np.ndarray:
+    table = np.random.default_rng(0).normal(0, 0.2, (VOCABULARY, DIM)).astype("<f4")
+    table[0] = 0
+    return table
+
+
+def write_files(folder: Path, dev: tuple[tuple[int, ...], int]) -> tuple[Path, Path]:
+    """The workload as a user would bring it: a CSV table and a word2vec file."""
+    spelling = [f"w{word}" for word in range(VOCABULARY)]
+    lines = ["user,text,label,split"]
+    for split, (posts, labels, sizes) in {"train": corpus(), "dev": corpus(dev, 1), "test": corpus(dev, 2)}.items():
+        for user, post, label in zip(np.repeat(np.arange(len(sizes)), sizes), posts, labels, strict=True):
+            lines.append(f"{split}{user},{' '.join(spelling[word] for word in post)},{LABELS[label]},{split}")
+    records = [f"{word} ".encode() + row.tobytes() for word, row in zip(spelling, vectors(), strict=True)][1:]
+    (folder / "posts.csv").write_text("\n".join(lines))
+    (folder / "vectors.bin").write_bytes(f"{len(records)} {DIM}\n".encode() + b"\n".join(records))
+    return folder / "posts.csv", folder / "vectors.bin"

@@ -1,0 +1,3 @@
+from rcrnn_jax.cli.main import main
+
+main()

@@ -1,0 +1,64 @@
+"""One function a command."""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+import rcrnn_jax
+from rcrnn_jax.console import aligned
+from rcrnn_jax.data.tables import check_output, write_stream, write_table
+from rcrnn_jax.files import write_json
+from rcrnn_jax.runtime import keep_compiled_programs
+
+Overrides = dict[str, str]
+
+
+def train(flags: Namespace, overrides: Overrides) -> None:
+    config = rcrnn_jax.get_config(flags.config, overrides)
+    keep_compiled_programs()
+    tagger = rcrnn_jax.train(flags.data, config, flags.workdir, data_parallel=flags.data_parallel)
+    *earlier, last = tagger.metrics
+    print(f"\n{score_tables(tagger.metrics[last])}")
+    for split in (*earlier, last):
+        print(f"{split.title()}: {headline(tagger.metrics[split])}")
+
+
+def predict(flags: Namespace, overrides: Overrides) -> None:
+    if flags.output:
+        check_output(flags.output, flags.data)
+    keep_compiled_programs()
+    tagged = rcrnn_jax.load(flags.model).predict(flags.text or flags.data, overrides)
+    if flags.output:
+        write_table(tagged, flags.output)
+    else:
+        write_stream(tagged, sys.stdout.buffer, ".csv")
+
+
+def evaluate(flags: Namespace, overrides: Overrides) -> None:
+    if flags.output:
+        check_output(flags.output, flags.data, (".json",))
+    keep_compiled_programs()
+    figures = rcrnn_jax.load(flags.model).evaluate(flags.data, overrides, flags.split)
+    if flags.output:
+        write_json(flags.output, figures)
+    print(f"{score_tables(figures)}\n{headline(figures)}")
+
+
+def headline(figures: dict[str, Any]) -> str:
+    over = figures["macro_over"]
+    classes = ", ".join(over) if 0 < len(over) <= 6 else f"{len(over)} classes"
+    return f"macro F1 {figures['macro_f1']:.2f} (over {classes}), accuracy {figures['accuracy']:.2f}"
+
+
+def score_tables(figures: dict[str, Any]) -> str:
+    """Precision, recall and F1 a class, then the confusion matrix. Long names are numbered there."""
+    per_class = [["", "precision", "recall", "F1", "posts"]] + [
+        [name, *(f"{row[key]:.1f}" for key in ("precision", "recall", "f1")), f"{row['support']:,}"]
+        for name, row in figures["per_class"].items()
+    ]
+    names = columns = figures["labels"]
+    if sum(map(len, names)) > 60:
+        columns = [str(i + 1) for i in range(len(names))]
+        names = [f"{number:>2} {name}" for number, name in zip(columns, names, strict=True)]
+    matrix = [[name, *map(str, row)] for name, row in zip(names, figures["confusion"], strict=True)]
+    return f"{aligned(per_class)}\n\n" + aligned([["gold \\ predicted", *columns], *matrix]) + "\n"

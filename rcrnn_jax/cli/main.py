@@ -1,0 +1,80 @@
+"""The `rcrnn` command: its flags, and how it ends."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl.flags import argparse_flags
+
+from rcrnn_jax.errors import UserError
+
+_TABLE = "a table of posts: CSV, TSV, JSONL or Parquet"
+_OVERRIDES = "Change any setting with --config.KEY=VALUE, as in --config.train.epochs=10."
+_READING = "Name columns with --config.data.columns.ROLE=NAME, as in --config.data.columns.text=body."
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse_flags.ArgumentParser(prog="rcrnn", description="Label each post in a user's timeline.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, epilog: str | None) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=epilog,
+            allow_abbrev=False,
+            inherited_absl_flags=None,
+        )
+
+    train = command("train", "fit a model on labelled posts, or resume a killed run", _OVERRIDES)
+    train.add_argument("--data", metavar="FILE", help=f"{_TABLE} (default: the built-in corpus)")
+    train.add_argument("--config", metavar="PRESET|FILE.py", help="fast (the default), paper, or a file")
+    train.add_argument("--workdir", metavar="DIR", required=True, help="where the run and its model go")
+    train.add_argument("--data_parallel", action="store_true", help="share each step among all devices")
+
+    predict = command("predict", "tag posts", _READING)
+    evaluate = command("evaluate", "score a model on labelled posts", _READING)
+    for each in (predict, evaluate):
+        each.add_argument("--model", metavar="DIR", required=True, help="a run's workdir, or a model folder")
+    posts = predict.add_mutually_exclusive_group(required=True)
+    posts.add_argument("--data", metavar="FILE", help=_TABLE)
+    posts.add_argument("--text", action="append", help="one post; may be repeated")
+    predict.add_argument("--output", metavar="FILE", type=Path, help="default: CSV on standard output")
+    evaluate.add_argument("--data", metavar="FILE", required=True, help=_TABLE)
+    evaluate.add_argument("--output", metavar="FILE.json", type=Path, help="also write the figures here")
+    evaluate.add_argument(
+        "--split", choices=("train", "dev", "test", "all"), help="default: test if the table has it, else all"
+    )
+    return parser
+
+
+def parse_overrides(words: Sequence[str]) -> dict[str, str]:
+    """`--config.KEY=VALUE` and `--config.KEY VALUE`, from the words that no flag took."""
+    overrides, rest = {}, iter(words)
+    for word in rest:
+        if not word.startswith("--config."):
+            raise UserError(f"'{word}' is not a flag of this command. See its --help.")
+        key, equals, value = word.removeprefix("--config.").partition("=")
+        if not equals and (value := next(rest, "--")).startswith("--"):
+            raise UserError(f"{word} needs a value: {word}=VALUE.")
+        overrides[key] = value
+    return overrides
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    flags, rest = build_parser().parse_known_args(argv)
+    from rcrnn_jax.cli import commands
+
+    try:
+        getattr(commands, flags.command)(flags, parse_overrides(rest))
+    except BrokenPipeError:  # as when piped to `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (UserError, OSError) as error:
+        print(f"rcrnn: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

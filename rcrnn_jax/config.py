@@ -1,0 +1,205 @@
+"""Settings: their defaults, the presets, and validation. docs/configuration.md explains each key."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from rcrnn_jax.errors import UserError, nearest
+from rcrnn_jax.files import import_file
+
+ConfigLike = str | os.PathLike[str] | ConfigDict | Mapping[str, Any] | None
+COLUMN_ROLES = ("id", "user", "time", "text", "label", "split")
+
+# Stored runs are identified by how they differ from these values. So a value here never changes,
+# and a new key starts from the value that leaves results as they were. Tune the presets instead.
+DEFAULTS: dict[str, Any] = {
+    "method": "network",
+    "seed": 0,
+    **{f"data.columns.{role}": None for role in COLUMN_ROLES},
+    "data.date_order": "auto",
+    "data.gap_days": 61.0,
+    "data.none_label": None,
+    "data.leave_out": (),
+    "data.leave_out_awareness": False,
+    "data.keep_none": 1.0,
+    "data.max_none_share": 1.0,
+    "data.seed": 0,
+    "text.link": "URL",
+    "text.mention": "USER",
+    "text.max_words": 256,
+    "vectors.source": "sentence-transformers/all-MiniLM-L6-v2",
+    "vectors.dim": 100,
+    "vectors.keep": 50_000,
+    "encoder.name": "cnn",
+    "encoder.filters": 300,
+    "encoder.widths": (3,),
+    "encoder.pool": 3,
+    "encoder.hidden": 100,
+    "encoder.options": "{}",
+    "sequence.name": "gru",
+    "sequence.hidden": 100,
+    "loss.name": "ranking",
+    "loss.gamma": 2.0,
+    "loss.margin_positive": 2.5,
+    "loss.margin_negative": 0.5,
+    "loss.class_weights": 0.0,
+    "train.epochs": 40,
+    "train.patience": 8,
+    "train.batch_posts": 140,
+    "train.window": 16,
+    "train.optimizer": "adadelta",
+    "train.learning_rate": 1.0,
+    "train.l2": 1e-5,
+    "train.clip": 1.0,
+    "train.dropout": 0.0,
+    "train.precision": "auto",
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {"data.max_none_share": 0.85, "data.leave_out_awareness": True},
+    "fast": {
+        "loss.name": "cross_entropy",
+        "loss.class_weights": 0.5,
+        "train.optimizer": "adam",
+        "train.learning_rate": 1e-3,
+        "train.dropout": 0.3,
+    },
+}
+DEFAULT_PRESET = "fast"
+
+ENCODERS = ("average", "cnn", "gru_attention")
+_CHOICES = {
+    "method": ("network",),
+    "data.date_order": ("auto", "day_first", "month_first"),
+    "sequence.name": ("linear", "feed_forward", "gru", "bigru"),
+    "loss.name": ("ranking", "cross_entropy"),
+    "train.optimizer": ("adadelta", "adam"),
+    "train.precision": ("auto", "float32", "bfloat16"),
+}
+# A number must be above 0 unless it is listed here.
+_RANGES: dict[tuple[str, ...], tuple[str, Callable[[float], bool]]] = {
+    ("seed", "data.seed"): ("from 0 to 2147483647", lambda x: 0 <= x < 2**31),
+    ("data.keep_none",): ("from 0 to 1", lambda x: 0 <= x <= 1),
+    ("data.max_none_share",): ("above 0 and at most 1", lambda x: 0 < x <= 1),
+    ("train.dropout",): ("at least 0 and below 1", lambda x: 0 <= x < 1),
+    ("text.max_words",): ("from 1 to 4096", lambda x: 1 <= x <= 4096),
+    ("encoder.pool",): ("from 1 to 8", lambda x: 1 <= x <= 8),
+    (
+        "vectors.keep",
+        "loss.margin_positive",
+        "loss.margin_negative",
+        "loss.class_weights",
+        "train.learning_rate",
+        "train.l2",
+    ): ("0 or more", lambda x: x >= 0),
+}
+
+
+def get_config(base: ConfigLike = None, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+    """A checked config, from a preset's name, a Python file, or settings to change in the default preset."""
+    if isinstance(base, str) and base in PRESETS:
+        settings = PRESETS[base]
+    elif isinstance(base, str | os.PathLike):
+        return get_config(call_config_file(Path(base), PRESETS), overrides)
+    else:
+        settings = PRESETS[DEFAULT_PRESET] | flatten(base or {})
+    return from_settings(settings | flatten(overrides or {}))
+
+
+def call_config_file(path: Path, names: Mapping[str, Any]) -> Any:
+    """What the file's `get_config()` returns. `names` are those that the user might have meant."""
+    if path.suffix != ".py":
+        raise UserError(f"There is no config named '{path}'. Give a .py file or one of: {', '.join(names)}.")
+    module = import_file(path)
+    try:
+        config = module.get_config()
+    except Exception as error:
+        raise UserError(f"get_config() in {path} failed: {type(error).__name__}: {error}") from error
+    if not isinstance(config, ConfigDict | Mapping):
+        raise UserError(f"get_config() in {path} must return a ConfigDict or a dict.")
+    return config
+
+
+def from_settings(settings: Mapping[str, Any]) -> ConfigDict:
+    """The config that differs from DEFAULTS by these dotted keys."""
+    tree: dict[str, Any] = {}
+    for key, value in (DEFAULTS | {k: checked(k, v) for k, v in settings.items()}).items():
+        *groups, leaf = key.split(".")
+        branch = tree
+        for group in groups:
+            branch = branch.setdefault(group, {})
+        branch[leaf] = value
+    return ConfigDict(tree).lock()
+
+
+def flatten(tree: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    settings = {}
+    for name, value in tree.items():
+        key = f"{prefix}{name}"
+        is_group = isinstance(value, ConfigDict | Mapping) and key not in DEFAULTS
+        settings |= flatten(value, f"{key}.") if is_group else {key: value}
+    return settings
+
+
+def changed(config: ConfigDict) -> dict[str, Any]:
+    return {key: value for key, value in flatten(config).items() if value != DEFAULTS[key]}
+
+
+def checked(key: str, value: Any) -> Any:
+    """The value in its key's type. Text is converted, as typed on a command line."""
+    if key not in DEFAULTS:
+        same_leaf = [known for known in DEFAULTS if known.rpartition(".")[2] == key.rpartition(".")[2]]
+        raise UserError(f"Unknown config key '{key}'. Did you mean '{nearest(key, same_leaf or DEFAULTS)}'?")
+    default = DEFAULTS[key]
+    if key == "encoder.options":
+        return _json_object(key, value)
+    if key == "data.leave_out":
+        return tuple(sorted(map(str, _items(value))))
+    if isinstance(default, tuple):
+        return tuple(_number(key, item, int) for item in _items(value) or [value])
+    if isinstance(default, bool):
+        return _choice(key, str(value).lower(), ("true", "false")) == "true"
+    if isinstance(default, int | float):
+        return _number(key, value, type(default))
+    if key in _CHOICES:
+        return _choice(key, value, _CHOICES[key])
+    if key == "encoder.name" and ":" not in str(value):
+        return _choice(key, value, (*ENCODERS, "FILE.py:CLASS", "MODULE:CLASS"))
+    return None if value is None and default is None else str(value)
+
+
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        inner = value[1:-1] if value[:1] + value[-1:] in ("()", "[]") else value
+        return [item.strip(" '\"") for item in inner.split(",") if item.strip()]
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _choice(key: str, value: Any, choices: tuple[str, ...]) -> str:
+    if value not in choices:
+        raise UserError(f"{key} is '{value}', but must be one of: {', '.join(choices)}.")
+    return value
+
+
+def _number(key: str, value: Any, kind: type) -> Any:
+    rules = (rule for keys, rule in _RANGES.items() if key in keys)
+    wanted, holds = next(rules, ("above 0", lambda x: x > 0))
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not (math.isfinite(number) and kind(number) == number and holds(number)):
+        raise UserError(f"{key} is '{value}', but must be a {'whole ' * (kind is int)}number, {wanted}.")
+    return kind(number)
+
+
+def _json_object(key: str, value: Any) -> str:
+    try:
+        return json.dumps(dict(json.loads(value) if isinstance(value, str) else value), sort_keys=True)
+    except (TypeError, ValueError) as error:
+        raise UserError(f'{key} must be a JSON object, such as {{"heads": 4}}.') from error

@@ -1,0 +1,1 @@
+"""Tables of posts: reading, writing, timelines, labels and splits."""

@@ -1,0 +1,124 @@
+"""A labelled table made ready to learn from."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from rcrnn_jax.console import aligned, log
+from rcrnn_jax.data.labels import Classes, find_none, known_key, label_key, spellings
+from rcrnn_jax.data.posts import Posts, arrange
+from rcrnn_jax.data.splits import SPLITS, assign_splits, lottery
+from rcrnn_jax.data.tables import BUILT_IN_CORPUS, Source, Table, read_table
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import digest
+
+_PAPER_LABELS = set("aidbun")
+_FEW_POSTS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    splits: dict[str, Posts]  # train, dev and, if the table has one, test
+    classes: Classes
+    memo: dict[str, Any] = field(default_factory=dict)  # what methods derive from it, kept for a sweep
+
+    @cached_property
+    def targets(self) -> dict[str, np.ndarray]:
+        """Each post's class index; past the last for a label that train lacks."""
+        return {name: self.classes.number(posts.label)[0] for name, posts in self.splits.items()}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        parts = [(n, p.text.tolist(), p.starts, self.targets[n]) for n, p in self.splits.items()]
+        return digest(self.classes.names, *(item for part in parts for item in part))
+
+
+def load_dataset(source: Source | None, settings: ConfigDict) -> Dataset:
+    """Reads, splits and thins the posts as config.data says, and tells what it understood."""
+    table = read_table(BUILT_IN_CORPUS if source is None else source, settings.columns)
+    if source is None:
+        table = replace(table, name="The built-in corpus (model-written, model-labelled)")
+    arranged = arrange(table, settings.columns, settings, required=("text", "label"))
+    posts = arranged.posts
+    log.info(f"{table.name}: {len(posts):,} posts in {posts.starts.sum():,} timelines.")
+    log.info("Columns: " + ", ".join(f"{role} '{column}'" for role, column in arranged.columns.items()) + ".")
+
+    names = spellings(posts.label)
+    left_out = {known_key(label, names, "data.leave_out") for label in settings.leave_out}
+    if settings.leave_out_awareness and set(names) == _PAPER_LABELS:
+        left_out.add("a")
+    none = find_none({key: name for key, name in names.items() if key not in left_out}, settings.none_label)
+    key_of = {cell: label_key(cell) for cell in set(posts.label)}
+    spelled = [names[key] if (key := key_of[cell]) and key not in left_out else "" for cell in posts.label]
+    posts = replace(posts, label=np.array(spelled, dtype=object))
+    _need_two_classes(posts, table.name)
+
+    posts = assign_splits(posts, table, settings.seed)
+    splits = {name: posts[posts.split == name] for name in SPLITS}
+    if not splits["test"].label.any():
+        del splits["test"]
+    if none:
+        splits["train"] = _thin(splits["train"], names[none], settings)
+    trained = _need_two_classes(splits["train"], f"The training split of {table.name}")
+    if none and names[none] not in trained:
+        raise UserError(f"No '{names[none]}' post is left to train on. Add some, or raise data.keep_none.")
+    order = sorted(trained, key=lambda name: (label_key(name) == none, name.casefold()))
+    dataset = Dataset(
+        splits, Classes(tuple(order), none is not None, tuple(names[k] for k in sorted(left_out)))
+    )
+    _describe(dataset, table)
+    return dataset
+
+
+def _need_two_classes(posts: Posts, what: str) -> set[str]:
+    classes = set(posts.label) - {""}
+    if len(classes) < 2:
+        found = f"only one class, '{min(classes)}'" if classes else "no labelled posts"
+        raise UserError(f"{what} has {found}. Training needs posts of at least two classes.")
+    return classes
+
+
+def _thin(train: Posts, none: str, settings: ConfigDict) -> Posts:
+    """Drops none posts from training, the same ones for every seed."""
+    candidates = np.flatnonzero(train.label == none)
+    others = (train.label != "").sum() - len(candidates)
+    keep = round(settings.keep_none * len(candidates))
+    if (share := settings.max_none_share) < 1:
+        keep = min(keep, int(others * share / (1 - share) + 1e-9))
+    if keep == len(candidates):
+        return train
+    log.info(f"Training keeps {keep:,} of its {len(candidates):,} '{none}' posts.")
+    keys = [f"{post} {text}" for post, text in enumerate(train.text[candidates])]
+    return train[np.delete(np.arange(len(train)), candidates[lottery(keys, settings.seed)[keep:]])]
+
+
+def _describe(dataset: Dataset, table: Table) -> None:
+    classes, splits = dataset.classes, dataset.splits
+    names = [*classes.names, *sorted({c for p in splits.values() for c in p.label} - {"", *classes.names})]
+    counts = {name: [int((posts.label == name).sum()) for posts in splits.values()] for name in [*names, ""]}
+    rows = [["", *splits]] + [
+        [name or "(unlabelled)", *(f"{n:,}" for n in row)] for name, row in counts.items() if any(row)
+    ]
+    log.info("\n" + aligned(rows) + "\n")
+    log.info(f"None class: '{classes.none}'." if classes.has_none else "There is no none class.")
+    if classes.left_out:
+        log.info(f"Left out, and kept as context: {', '.join(classes.left_out)}.")
+    if unseen := names[len(classes.names) :]:
+        log.info(f"Train has no post of {', '.join(unseen)}: such posts count as errors.")
+
+    scored = [name for name in names if name != classes.none]
+    if not any(counts[name][1] for name in scored):
+        raise UserError(
+            f"{table.name}: dev has no post of a class of interest to choose an epoch by. "
+            "Label more posts, add a split column, or draw another split with --config.data.seed=1."
+        )
+    for column, split in list(enumerate(splits))[1:]:
+        if absent := [name for name in classes.names if name != classes.none and not counts[name][column]]:
+            log.info(f"{split.title()} has no post of {', '.join(absent)}; its macro F1 is over the others.")
+        if few := [name for name in scored if 0 < counts[name][column] < _FEW_POSTS]:
+            log.info(
+                f"{split.title()} has under {_FEW_POSTS} posts of {', '.join(few)}, so its score is rough."
+            )

@@ -1,0 +1,75 @@
+"""The classes, and which of them is the none class."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rcrnn_jax.errors import UserError
+
+MAX_CLASSES = 1000
+UNLABELLED = -1
+
+
+def label_key(label: str) -> str:
+    """What the spellings of one class share: 'B', 'b' and ' B '; '1' and '1.0'."""
+    key = " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    return re.sub(r"^(-?\d+)\.0$", r"\1", key)
+
+
+def spellings(cells: Iterable[str]) -> dict[str, str]:
+    """Each class's key, with its commonest spelling."""
+    names: dict[str, str] = {}
+    for cell, _ in sorted(Counter(cells).items(), key=lambda item: (-item[1], item[0])):
+        if key := label_key(cell):
+            names.setdefault(key, key if re.fullmatch(r"-?\d+", key) else " ".join(cell.split()))
+    if len(names) > MAX_CLASSES:
+        raise UserError(
+            f"The label column has {len(names):,} different values; the limit is {MAX_CLASSES:,}. "
+            "Name the right column with --config.data.columns.label=NAME."
+        )
+    return names
+
+
+def find_none(names: dict[str, str], chosen: str | None) -> str | None:
+    """The key of the none class. `chosen` is data.none_label: '' says that there is none."""
+    if chosen is None:
+        found = [key for key in ("n", "none", "other") if key in names]
+        if len(found) > 1:
+            listed = " and ".join(f"'{names[key]}'" for key in found)
+            raise UserError(f"{listed} could each be the none class. Choose with --config.data.none_label.")
+        return found[0] if found else None
+    return known_key(chosen, names, "data.none_label") if chosen else None
+
+
+def known_key(label: str, names: dict[str, str], setting: str) -> str:
+    if label_key(label) not in names:
+        raise UserError(
+            f"{setting} names '{label}', but the labels are: {', '.join(sorted(names.values()))}."
+        )
+    return label_key(label)
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A model's classes. The none class, if there is one, is the last."""
+
+    names: tuple[str, ...]
+    has_none: bool
+    left_out: tuple[str, ...] = ()  # labels that count as blank
+
+    @property
+    def none(self) -> str | None:
+        return self.names[-1] if self.has_none else None
+
+    def number(self, cells: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Each label's index, and the names that those indexes refer to: ours, then any that we lack."""
+        index = {label_key(name): i for i, name in enumerate(self.names)}
+        index |= dict.fromkeys(("", *map(label_key, self.left_out)), UNLABELLED)
+        unseen = {key: name for key, name in sorted(spellings(cells).items()) if key not in index}
+        index |= {key: i for i, key in enumerate(unseen, len(self.names))}
+        of_cell = {cell: index[label_key(cell)] for cell in set(cells)}
+        return np.array([of_cell[cell] for cell in cells], np.int32), (*self.names, *unseen.values())

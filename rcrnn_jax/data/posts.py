@@ -1,0 +1,163 @@
+"""From a table's rows to posts in timelines."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+from rcrnn_jax.console import log
+from rcrnn_jax.data.columns import ColumnNames, find_columns
+from rcrnn_jax.data.labels import label_key
+from rcrnn_jax.data.tables import Table
+from rcrnn_jax.data.times import DAY, parse_times
+from rcrnn_jax.errors import UserError
+
+MAX_CHARACTERS = 100_000
+_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d\d")
+_DEV_NAMES = ("val", "valid", "validation", "development")
+_SPLIT_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(_DEV_NAMES, "dev")
+
+
+@dataclass(frozen=True, eq=False)
+class Posts:
+    """Arrays with an entry a post. A timeline's posts lie together, oldest first."""
+
+    text: np.ndarray
+    timeline: np.ndarray
+    user: np.ndarray  # '' for a post that stands alone
+    label: np.ndarray  # as written; '' for an unlabelled post
+    split: np.ndarray
+    row: np.ndarray  # in the table
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def __getitem__(self, which: np.ndarray) -> "Posts":
+        return Posts(*(getattr(self, field.name)[which] for field in fields(self)))
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Whether each post is the first of its timeline."""
+        return np.diff(self.timeline, prepend=-1) != 0
+
+
+@dataclass(frozen=True)
+class Arranged:
+    posts: Posts
+    post_of_row: np.ndarray  # rows that repeat one post share it
+    columns: dict[str, object]
+
+
+def arrange(table: Table, chosen: ColumnNames, settings: ConfigDict, required: Sequence[str]) -> Arranged:
+    """Orders the rows into timelines, using the roles in `chosen`. `settings` is config.data."""
+    columns = find_columns(list(table.frame.columns), chosen, required, table.name)
+    blank = [""] * len(table.frame)
+    text = table.strings(columns["text"]) if "text" in columns else blank
+    ids, user, label, split = (
+        [cell.strip() for cell in table.strings(columns[role])] if role in columns else blank
+        for role in ("id", "user", "label", "split")
+    )
+    _check_cells(table, text, user)
+    time = np.zeros(len(text))
+    timed = "time" in columns and "user" in columns
+    if timed:
+        time = parse_times(table.strings(columns["time"]), settings.date_order, table.where)
+        timed = not np.isnan(time).all()
+        time = time if timed else np.zeros(len(text))
+
+    original, label = _merge_repeats(table, ids, user, text, label)
+    owner = _codes(user)
+    named = _array(user) != ""
+    if untimed := (named & np.isnan(time)).sum():
+        log.info(f"{untimed:,} posts have no time, so each stands alone.")
+    owner = np.where(named & ~np.isnan(time), owner, len(text) + np.arange(len(text)))
+
+    order = np.flatnonzero(original == np.arange(len(text)))
+    order = order[np.lexsort((time[order], owner[order]))]
+    if timed:
+        _settle_ties(order, owner, time, ids, text)
+    splits = _fill_splits([split[row] for row in order], owner[order])
+    part = _codes(splits)
+    by_split = np.lexsort((part, owner[order]))  # a split is a wall: no context crosses it
+    order, part, splits = order[by_split], part[by_split], splits[by_split]
+    ends = (
+        (np.diff(owner[order]) != 0) | (np.diff(part) != 0) | (np.diff(time[order]) > settings.gap_days * DAY)
+    )
+
+    timeline = np.r_[0, ends.cumsum()]
+    posts = Posts(_array(text)[order], timeline, _array(user)[order], _array(label)[order], splits, order)
+    place = np.empty(len(text), int)
+    place[order] = np.arange(len(order))
+    return Arranged(posts, place[original], columns)
+
+
+def _array(strings: Sequence[str]) -> np.ndarray:
+    return np.array(strings, dtype=object)
+
+
+def _codes(strings: Sequence[str] | np.ndarray) -> np.ndarray:
+    rank = {string: i for i, string in enumerate(sorted(set(strings)))}
+    return np.fromiter(map(rank.__getitem__, strings), int, len(strings))
+
+
+def _check_cells(table: Table, texts: list[str], users: list[str]) -> None:
+    if len(longest := max(texts, key=len)) > MAX_CHARACTERS:
+        raise UserError(
+            f"{table.where(texts.index(longest))}: the post has {len(longest):,} characters; the limit is "
+            f"{MAX_CHARACTERS:,}. Shorten it, or look for a quote that was never closed."
+        )
+    for user in filter(_ROUNDED.fullmatch, users):
+        raise UserError(
+            f"{table.where(users.index(user))}: the user '{user}' is a rounded number, so different users "
+            "would merge. Export the table again with that column as text."
+        )
+
+
+def _merge_repeats(
+    table: Table, ids: list[str], users: list[str], texts: list[str], labels: list[str]
+) -> tuple[np.ndarray, list[str]]:
+    """The row that stands for each row. Of the rows with one id, user and text, a labelled one does."""
+    original = np.arange(len(ids))
+    if not any(ids) or len(set(ids)) == len(ids):
+        return original, labels
+    copies: dict[tuple[str, str, str], list[int]] = {}
+    for row, post in enumerate(zip(ids, users, texts, strict=True)):
+        if post[0]:
+            copies.setdefault(post, []).append(row)
+    labels, conflicts = list(labels), []
+    for rows in (rows for rows in copies.values() if len(rows) > 1):
+        original[rows] = kept = next((row for row in rows if labels[row]), rows[0])
+        if len({label_key(labels[row]) for row in rows} - {""}) > 1:
+            labels[kept] = ""
+            conflicts.append(kept)
+    if repeats := (original != np.arange(len(ids))).sum():
+        log.info(f"{repeats:,} rows repeat another's id and text; each post counts once.")
+    if conflicts:
+        log.info(
+            f"{len(conflicts):,} repeated posts have labels that disagree, and count as unlabelled "
+            f"(the first: {table.where(conflicts[0])})."
+        )
+    return original, labels
+
+
+def _settle_ties(
+    order: np.ndarray, owner: np.ndarray, time: np.ndarray, ids: list[str], texts: list[str]
+) -> None:
+    """Sorts a user's posts of one instant by id, then text, so that the rows' order never matters."""
+    same = (np.diff(owner[order]) == 0) & (np.diff(time[order]) == 0)
+    tied = np.r_[same, False] | np.r_[False, same]
+    order[tied] = sorted(order[tied], key=lambda r: (owner[r], time[r], len(ids[r]), ids[r], texts[r]))
+
+
+def _fill_splits(cells: list[str], owner: np.ndarray) -> np.ndarray:
+    """Standard split names. A blank takes that of the user's next post with one, or else of the last."""
+    name = {cell: _SPLIT_NAMES.get(cell.casefold(), cell.casefold()) for cell in set(cells)}
+    splits = _array([name[cell] for cell in cells])
+    if "" in name and len(name) > 1:
+        given = pd.Series(np.where(splits == "", np.nan, np.arange(len(splits))))
+        source = given.groupby(owner).bfill().groupby(owner).ffill().dropna()
+        splits[source.index] = splits[source.astype(int)]
+    return splits

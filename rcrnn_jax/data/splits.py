@@ -1,0 +1,84 @@
+"""Dividing posts into train, dev and test without letting one leak into another."""
+
+import hashlib
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from rcrnn_jax.console import log
+from rcrnn_jax.data.posts import Posts
+from rcrnn_jax.data.tables import Table
+from rcrnn_jax.errors import UserError
+
+SPLITS = ("train", "dev", "test")
+_HELD_OUT_SHARE = 0.1
+_NOT_WORDING = re.compile(r"\brt\b|@\w+|https?://\S+")
+_WORD = re.compile(r"\w+")
+
+
+def assign_splits(posts: Posts, table: Table, seed: int) -> Posts:
+    """Keeps the table's splits, and draws by user those that training needs and the table lacks."""
+    labelled, split = posts.label != "", posts.split.copy()
+    if given := (split != "").any():
+        for post in np.flatnonzero(~np.isin(split, SPLITS) & (labelled | (split != ""))):
+            raise UserError(
+                f"{table.where(posts.row[post])}: the split is '{split[post]}', not train, dev or test. "
+                "Mend it, or let the splits be drawn with --config.data.columns.split=''."
+            )
+    split[split == ""] = "train"
+    wording = np.array([_wording(text) for text in posts.text], dtype=object)
+    drawn = [] if (labelled & (split == "dev")).any() else ["dev"] if given else ["test", "dev"]
+    if drawn:
+        pool = np.flatnonzero(split == "train")
+        alone = np.where(wording != "", wording, posts.text)  # copies without a user stay together
+        group = np.where(posts.user != "", posts.user, alone)
+        split[pool] = _draw(group[pool], labelled[pool], drawn, seed)
+        log.info(f"Split: a tenth each for {' and '.join(drawn)}, drawn by user.")
+
+    trained = set(wording[labelled & (split == "train")]) - {""}
+    copied = labelled & np.array([text in trained for text in wording])
+    label = posts.label.copy()
+    for name in ("dev", "test"):
+        if count := (leaks := copied & (split == name)).sum():
+            fate = "they are not scored" if name in drawn else "the given split stands, so they are scored"
+            log.info(f"{count:,} {name} posts are copies of training posts; {fate}.")
+            if name in drawn:
+                label[leaks] = ""
+    if shared := len(set(posts.user[split == "train"]) & set(posts.user[split != "train"]) - {""}):
+        log.info(f"{shared:,} users have posts both in train and in dev or test.")
+    return replace(posts, split=split, label=label)
+
+
+def _wording(text: str) -> str:
+    """What copies and retweets of a text share, even when cut short; '' under five words."""
+    words = _WORD.findall(_NOT_WORDING.sub(" ", text.casefold()))
+    return " ".join(words)[:100] if len(words) >= 5 else ""
+
+
+def lottery(keys: np.ndarray | list[str], seed: int) -> np.ndarray:
+    """A random order that depends on the keys alone, not on the rows' order or the library's version."""
+    tickets = [
+        hashlib.md5(f"{seed} {key}".encode(errors="replace"), usedforsecurity=False).digest() for key in keys
+    ]
+    return np.argsort(np.array(tickets, "S16"), kind="stable")
+
+
+def _draw(group: np.ndarray, labelled: np.ndarray, names: list[str], seed: int) -> list[str]:
+    """Gives each split in `names` whole groups, until it holds its share of the labelled posts."""
+    groups, sizes = np.unique(group[labelled], return_counts=True)
+    if len(groups) <= len(names):
+        raise UserError(
+            f"Too few users to split: {len(groups)} with labels to train on, and {len(names) + 1} are needed. "
+            "Add a split column, or let each post stand alone with --config.data.columns.user=''."
+        )
+    share = _HELD_OUT_SHARE * sizes.sum()
+    order = lottery(groups, seed)
+    order = order[np.argsort(np.maximum(sizes[order], 1.5 * share), kind="stable")]  # outsize groups go last
+    split_of: dict[str, str] = {}
+    for index, name in enumerate(names):
+        enough = np.searchsorted(sizes[order].cumsum() - sizes[order] / 2, share)
+        count = np.clip(enough, 1, len(order) - len(names) + index)
+        split_of |= dict.fromkeys(groups[order[:count]], name)
+        order = order[count:]
+    return [split_of.get(key, "train") for key in group]

@@ -1,0 +1,81 @@
+"""Files that appear whole or not at all, and a few formats that several layers share."""
+
+import gzip
+import hashlib
+import importlib.util
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import IO, Any
+
+from rcrnn_jax.errors import UserError
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yields a place to write a file or folder, which takes the name `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stage = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+    try:
+        yield stage / path.name
+        (stage / path.name).replace(path)
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with staged(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a copy, or train again.") from error
+
+
+def format_of(path: Path) -> str:
+    """The extension that tells the format: '.csv' for 'posts.CSV.gz'."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def open_bytes(path: Path, mode: str = "rb") -> IO[bytes]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode)
+
+
+def digest(*parts: Any) -> str:
+    """A short fingerprint of arrays and JSON values."""
+    total = hashlib.sha256()
+    for part in parts:
+        data = part.tobytes() if hasattr(part, "tobytes") else json.dumps(part, sort_keys=True).encode()
+        total.update(hashlib.sha256(data).digest())
+    return total.hexdigest()[:16]
+
+
+def import_file(path: Path) -> ModuleType:
+    """Runs a user's Python file as it stands now: cached bytecode would miss a quick edit."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Check the path.")
+    source = path.read_bytes()
+    name = f"rcrnn_user_{digest(str(path.resolve()), source.hex())}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            exec(compile(source, path, "exec"), vars(module))
+        except Exception as error:
+            del sys.modules[name]
+            raise UserError(f"{path} failed to load: {type(error).__name__}: {error}") from error
+    return sys.modules[name]

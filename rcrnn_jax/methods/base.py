@@ -1,0 +1,87 @@
+"""The interface behind which every method sits, so that splitting, saving and tagging are written once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from rcrnn_jax.data.dataset import Dataset
+from rcrnn_jax.data.labels import Classes
+from rcrnn_jax.data.posts import Posts
+
+History = list[dict[str, Any]]
+
+
+class Model(ABC):
+    """A fitted method."""
+
+    @abstractmethod
+    def scores(self, posts: Posts) -> np.ndarray:
+        """[posts, classes]. The first of the highest is the prediction."""
+
+    @property
+    @abstractmethod
+    def parameter_count(self) -> int:
+        """Of the values that were fitted."""
+
+    @abstractmethod
+    def save(self, folder: Path, shared: Path | None) -> None:
+        """Writes into `folder`. What many runs have in common goes under `shared`, if that is given."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, folder: Path, shared: Path | None, config: ConfigDict, classes: Classes) -> "Model": ...
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One config to fit."""
+
+    config: ConfigDict
+    name: str = "the run"
+    checkpoint: Path | None = None
+    on_epoch: Callable[[History], None] = lambda history: None
+
+
+@dataclass(frozen=True)
+class Fit:
+    job: Job
+    model: Model | None  # None: it diverged
+    scores: dict[str, np.ndarray] = field(default_factory=dict)  # the model's, for dev and test
+    history: History = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """How to use the devices. Results do not depend on it, beyond rounding."""
+
+    group_size: int | None = None  # runs on a device at once; None: what its memory holds
+    data_parallel: bool = False  # the devices share each step, not the runs
+
+
+class Method(ABC):
+    """Fits configs that differ from the one it was made with only in `varying_keys`."""
+
+    model: type[Model]
+    varying_keys: tuple[str, ...]
+
+    def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
+        self.config, self.dataset = config, dataset
+
+    @staticmethod
+    @abstractmethod
+    def uses(key: str, config: ConfigDict) -> bool:
+        """Whether the key's value can change this config's result. The data's keys are not asked about."""
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """A fingerprint for each thing other than the config and the data that results depend on."""
+        return {}
+
+    @abstractmethod
+    def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:
+        """Yields each job's result as soon as it is ready."""

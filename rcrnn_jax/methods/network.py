@@ -1,0 +1,183 @@
+"""RCRNN and its variants as a method."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from ml_collections import ConfigDict
+from safetensors.numpy import load_file, save_file
+
+from rcrnn_jax import metrics
+from rcrnn_jax.data.labels import UNLABELLED, Classes
+from rcrnn_jax.data.posts import Posts
+from rcrnn_jax.files import digest, read_json, staged, write_json
+from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model
+from rcrnn_jax.models import custom
+from rcrnn_jax.models.network import build_network
+from rcrnn_jax.text.sources import build_vocabulary
+from rcrnn_jax.text.tokens import Cleaner
+from rcrnn_jax.text.vocabulary import Encoded, TextEncoder, Vocabulary
+from rcrnn_jax.training.fleet import fit_fleet
+from rcrnn_jax.training.group import Group, Workload
+from rcrnn_jax.training.loop import Run, train_runs
+from rcrnn_jax.training.packing import TrainingSet
+from rcrnn_jax.training.scoring import Scorer, scoring_tiers, with_none_column
+from rcrnn_jax.training.step import TRACED_KEYS, Learner, traced_settings
+
+
+def _text_encoder(config: ConfigDict, vocabulary: Vocabulary) -> TextEncoder:
+    return TextEncoder(Cleaner(config.text.link, config.text.mention), vocabulary, config.text.max_words)
+
+
+@dataclass(eq=False)
+class NetworkModel(Model):
+    config: ConfigDict
+    classes: Classes
+    text: TextEncoder
+    scorer: Scorer
+    params: Any
+    reads_context: bool  # False if training had no timelines: the recurrent weights would be noise
+
+    def scores(self, posts: Posts) -> np.ndarray:
+        return self.score_encoded(self.text(posts.text), posts.starts)
+
+    def score_encoded(self, posts: Encoded, starts: np.ndarray) -> np.ndarray:
+        """Under the ranking loss the network's own scores; under cross-entropy, probabilities."""
+        plan = self.scorer.plan(posts, starts | (not self.reads_context))
+        scores = self.scorer(*self._on_device, plan, len(starts))
+        if self.config.loss.name == "ranking":
+            return with_none_column(scores, len(self.classes.names))
+        odds = np.exp(scores - scores.max(1, keepdims=True))
+        return odds / odds.sum(1, keepdims=True)
+
+    @cached_property
+    def _on_device(self) -> tuple[Any, jax.Array]:
+        """The weights, and the word table with the encoder's first stage folded in."""
+        params, vocabulary = jax.device_put(self.params), self.text.vocabulary
+        words = np.arange(len(vocabulary), dtype=np.int32)
+        return params, self.scorer.word_features(params, (vocabulary.vectors, words))
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(weights.size for weights in jax.tree.leaves(self.params))
+
+    def save(self, folder: Path, shared: Path | None) -> None:
+        vocabulary, encoder = self.text.vocabulary, self.scorer.network.encoder
+        name = f"vocabulary-{vocabulary.fingerprint}"
+        if not (place := (shared or folder) / name).exists():
+            with staged(place) as draft:
+                vocabulary.save(draft)
+        save_file(flatten_dict(self.params, sep="/"), folder / "weights.safetensors")
+        write_json(folder / "network.json", {"vocabulary": name, "reads_context": self.reads_context})
+        if isinstance(encoder, custom.Custom):
+            dim, tiers = self._on_device[1].shape[1], scoring_tiers(self.config.text.max_words)
+            encoder = custom.export(encoder, self.params.get("encoder", {}), dim, tiers)
+        if isinstance(encoder, custom.Exported):
+            encoder.save(folder / "encoder")
+
+    @classmethod
+    def load(cls, folder: Path, shared: Path | None, config: ConfigDict, classes: Classes) -> "NetworkModel":
+        details = read_json(folder / "network.json")
+        vocabulary = Vocabulary.load((shared or folder) / details["vocabulary"])
+        encoder = custom.Exported.load(folder / "encoder") if ":" in config.encoder.name else None
+        scorer = Scorer(build_network(config, classes, len(vocabulary), encoder=encoder))
+        params = unflatten_dict(load_file(folder / "weights.safetensors"), sep="/")
+        return cls(
+            config, classes, _text_encoder(config, vocabulary), scorer, params, details["reads_context"]
+        )
+
+
+class NetworkMethod(Method):
+    model = NetworkModel
+    varying_keys = (*TRACED_KEYS, "train.epochs", "train.patience")
+
+    @staticmethod
+    def uses(key: str, config: ConfigDict) -> bool:
+        encoder, ranks = config.encoder.name, config.loss.name == "ranking"
+        own_table = config.vectors.source in ("random", "word2vec")
+        conditions = {
+            "vectors.dim": own_table,
+            "vectors.keep": not own_table,
+            "encoder.hidden": encoder == "gru_attention",
+            "encoder.options": ":" in encoder,
+            "sequence.hidden": config.sequence.name != "linear",
+        }
+        conditions |= dict.fromkeys(("encoder.filters", "encoder.widths", "encoder.pool"), encoder == "cnn")
+        conditions |= dict.fromkeys(("loss.gamma", "loss.margin_positive", "loss.margin_negative"), ranks)
+        return conditions.get(key, not key.startswith("linear."))
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        inputs = {}
+        if ":" in self.config.encoder.name:
+            inputs["encoder source"] = custom.source_fingerprint(custom.find_class(self.config.encoder.name))
+        return inputs | {"word vectors": self._texts[0].vocabulary.fingerprint}
+
+    @property
+    def _texts(self) -> tuple[TextEncoder, dict[str, Encoded]]:
+        """Made once for all the groups that read the same text in the same way."""
+        config, splits = self.config, self.dataset.splits
+        key = digest(config.text.to_dict(), config.vectors.to_dict())
+        if key not in self.dataset.memo:
+            cleaner = Cleaner(config.text.link, config.text.mention)
+            vocabulary = build_vocabulary(config.vectors, cleaner, splits["train"].text, splits["dev"].text)
+            text = _text_encoder(config, vocabulary)
+            self.dataset.memo[key] = text, {name: text(posts.text) for name, posts in splits.items()}
+        return self.dataset.memo[key]
+
+    def workload(self, dropout: bool) -> Workload:
+        config, dataset, (text, encoded) = self.config, self.dataset, self._texts
+        table, precision = text.vocabulary.vectors, config.train.precision
+        if precision == "auto":
+            precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        network, exact = (
+            build_network(config, dataset.classes, len(text.vocabulary), jnp.dtype(d))
+            for d in (precision, "float32")
+        )
+        if isinstance(network.encoder, custom.Custom):
+            custom.check_call(network.encoder, config.vectors.dim if table is None else table.shape[1])
+        starts, labels = dataset.splits["train"].starts, dataset.targets["train"]
+        sizes = config.train.batch_posts, config.train.window
+        train = TrainingSet(encoded["train"], starts, labels, network.encoder.gap, *sizes)
+        learner = Learner(network, config.loss.name, config.train.optimizer, dropout)
+        dev_starts = dataset.splits["dev"].starts | (train.layout.slots == 1)
+        return Workload(learner, exact, table, train, encoded["dev"], dev_starts)
+
+    def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:
+        classes, targets, (text, encoded) = self.dataset.classes, self.dataset.targets, self._texts
+        counts = np.bincount(targets["train"][targets["train"] != UNLABELLED])
+        work = self.workload(dropout=any(job.config.train.dropout for job in jobs))
+        job_of = {}
+        for job in jobs:
+            settings, train = traced_settings(job.config, counts, classes.has_none), job.config.train
+            job_of[Run(job.name, settings, train.epochs, train.patience, job.checkpoint, job.on_epoch)] = job
+        fleet = fit_fleet(
+            len(jobs), lambda: work.run_bytes(settings), hardware.group_size, hardware.data_parallel
+        )
+
+        def dev_macro_f1(scores: np.ndarray) -> float:
+            predicted = with_none_column(scores, len(classes.names)).argmax(1)
+            size = max(len(classes.names), targets["dev"].max() + 1)
+            return metrics.macro_f1(metrics.confusion(targets["dev"], predicted, size), classes)
+
+        scorer = Scorer(work.scoring_network)
+        held_out = {name: posts for name, posts in self.dataset.splits.items() if name != "train"}
+        for run, params in train_runs(
+            Group(work, fleet, settings), list(job_of), int(counts.sum()), dev_macro_f1
+        ):
+            if params is None:
+                yield Fit(job_of[run], None, history=run.history)
+                continue
+            model = NetworkModel(
+                job_of[run].config, classes, text, scorer, params, work.train.layout.slots > 1
+            )
+            scores = {
+                name: model.score_encoded(encoded[name], posts.starts) for name, posts in held_out.items()
+            }
+            yield Fit(job_of[run], model, scores, run.history)

@@ -1,0 +1,1 @@
+"""Flax modules and pure functions: encoders, pooling, the GRU, sequence models, losses."""

@@ -1,0 +1,153 @@
+"""A run and its folder: what identifies it, what it leaves there, and `train`, which is a sweep of one."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from ml_collections import ConfigDict
+
+from rcrnn_jax import metrics
+from rcrnn_jax.config import ConfigLike, changed, get_config
+from rcrnn_jax.console import log
+from rcrnn_jax.data.dataset import Dataset, load_dataset
+from rcrnn_jax.data.tables import Source
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import read_json, write_json, write_text
+from rcrnn_jax.methods import find_method
+from rcrnn_jax.methods.base import Fit, Hardware, History, Job, Method
+from rcrnn_jax.tagger import FORMAT_VERSION, Tagger, load
+
+
+def effective_settings(config: ConfigDict) -> dict[str, Any]:
+    """The settings that differ from the defaults and can change the result, as JSON holds them."""
+    uses = find_method(config.method).uses
+    settings = {
+        k: v for k, v in changed(config).items() if k == "method" or k.startswith("data.") or uses(k, config)
+    }
+    return json.loads(json.dumps(settings))
+
+
+def identify(config: ConfigDict, method: Method) -> dict[str, Any]:
+    """All that a run's result depends on. Files count by their content, not by where they lie."""
+    settings = effective_settings(config)
+    settings.pop("vectors.source", None)
+    if ":" in settings.get("encoder.name", ""):
+        settings["encoder.name"] = ":" + settings["encoder.name"].rpartition(":")[2]
+    return {"settings": settings, "inputs": {"data": method.dataset.fingerprint, **method.inputs}}
+
+
+@contextmanager
+def exclusively(folder: Path) -> Iterator[None]:
+    """Holds the folder against other processes. The lock dies with its holder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(
+            f"Another process is working in {folder}. Wait for it, or use another folder."
+        ) from None
+    with held:
+        yield
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.identity, self.checkpoint, self.model = path / "run.json", path / "checkpoint", path / "model"
+        self.history, self.metrics = path / "history.jsonl", path / "metrics.json"
+
+    def claim(self, identity: dict[str, Any]) -> None:
+        """Makes the folder this run's, unless it holds another run or files that this one would replace."""
+        if not self.identity.exists():
+            ours = (self.checkpoint, self.model, self.history, self.metrics, self.path / "model.json")
+            for path in filter(Path.exists, ours):
+                raise UserError(f"{path} exists, and belongs to no run. Use another --workdir.")
+            return write_json(self.identity, {"format_version": FORMAT_VERSION, **identity})
+        held = read_json(self.identity)
+        differing = [
+            key
+            for part in ("settings", "inputs")
+            for key in sorted(held.get(part, {}).keys() | identity[part].keys())
+            if held.get(part, {}).get(key) != identity[part].get(key)
+        ]
+        if differing:
+            raise UserError(
+                f"{self.path} holds a run that differs in: {', '.join(differing)}. "
+                "Use another --workdir, or delete this one."
+            )
+        return None
+
+    def write_history(self, history: History) -> None:
+        write_text(self.history, "".join(json.dumps(epoch) + "\n" for epoch in history))
+
+    def finish(self, tagger: Tagger, shared: Path | None = None) -> None:
+        """Writes metrics.json last: a run is finished when that exists."""
+        if not self.model.exists():
+            tagger.save(self.model, shared)
+        write_json(self.metrics, tagger.metrics)
+        for leftover in (self.checkpoint, *self.path.glob(".partial-*")):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def make_tagger(fit: Fit, dataset: Dataset) -> Tagger:
+    if fit.model is None:
+        raise UserError(
+            f"The loss is not finite in epoch {len(fit.history) + 1}, so {fit.job.name} was stopped. "
+            "Lower train.learning_rate or loss.gamma, or check the vectors and any encoder of your own."
+        )
+    splits, classes = dataset.splits, dataset.classes
+    figures = {
+        name: metrics.measure(splits[name].label, scores, classes) for name, scores in fit.scores.items()
+    }
+    return Tagger(fit.job.config, classes, fit.model, figures)
+
+
+def train(
+    data: Source | None = None,
+    config: ConfigLike = None,
+    workdir: str | os.PathLike[str] | None = None,
+    *,
+    data_parallel: bool = False,
+) -> Tagger:
+    """Fits one config on a labelled table, by default the built-in corpus.
+
+    With a `workdir` the run is saved there, and the same call resumes it or returns its result.
+    """
+    config = get_config(config)
+    dataset = load_dataset(data, config.data)
+    method, hardware = find_method(config.method)(config, dataset), Hardware(data_parallel=data_parallel)
+    if workdir is None:
+        (fit,) = method.fit([Job(config, on_epoch=_tell_epoch)], hardware)
+        return make_tagger(fit, dataset)
+
+    folder, identity = RunFolder(Path(workdir)), identify(config, method)
+    with exclusively(folder.path):
+        folder.claim(identity)
+        if folder.metrics.exists() and folder.model.exists():
+            log.info(f"The run in {folder.path} is already finished.")
+            return load(folder.path)
+
+        def on_epoch(history: History) -> None:
+            folder.write_history(history)
+            _tell_epoch(history)
+
+        (fit,) = method.fit([Job(config, checkpoint=folder.checkpoint, on_epoch=on_epoch)], hardware)
+        tagger = make_tagger(fit, dataset)
+        folder.write_history(fit.history)
+        folder.finish(tagger)
+        log.info(f"Saved in {folder.path}.")
+        return tagger
+
+
+def _tell_epoch(history: History) -> None:
+    last, best = history[-1], np.argmax([epoch["dev_macro_f1"] for epoch in history]) == len(history) - 1
+    log.info(
+        f"Epoch {last['epoch']:>2}: loss {last['loss']:.4f}, dev macro F1 {last['dev_macro_f1']:5.2f}, "
+        f"{last['seconds']:.1f} s{' (best)' * int(best)}"
+    )

@@ -1,0 +1,134 @@
+"""A fitted method with its classes and config: what users tag with, save and load."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+from safetensors import SafetensorError
+
+from rcrnn_jax import metrics
+from rcrnn_jax.config import flatten, from_settings
+from rcrnn_jax.console import log
+from rcrnn_jax.data.columns import plain
+from rcrnn_jax.data.labels import UNLABELLED, Classes
+from rcrnn_jax.data.posts import Arranged, arrange
+from rcrnn_jax.data.tables import Source, Table, read_table
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import read_json, staged, write_json
+from rcrnn_jax.methods import find_method
+from rcrnn_jax.methods.base import Model
+
+FORMAT_VERSION = 1
+_READING_KEYS = ("data.columns.", "data.date_order", "data.gap_days")
+
+
+@dataclass(eq=False)
+class Tagger:
+    config: ConfigDict
+    classes: Classes
+    model: Model
+    metrics: dict[str, Any] = field(default_factory=dict)  # from training, for dev and test
+
+    def __repr__(self) -> str:
+        return f"Tagger(method={self.config.method!r}, classes={self.classes.names})"
+
+    def predict(self, data: Source, overrides: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """The input's rows and columns, with `predicted` and a `score_<label>` a class added.
+
+        `overrides` are settings for reading the table, such as {"data.columns.text": "body"}.
+        """
+        table, arranged = self._read(data, overrides, required=("text",))
+        scores = self.model.scores(arranged.posts)[arranged.post_of_row]
+        added = {"predicted": np.array(self.classes.names, dtype=object)[scores.argmax(1)]}
+        added |= {f"score_{name}": column for name, column in zip(self.classes.names, scores.T, strict=True)}
+        if replaced := [name for name in added if name in table.frame]:
+            log.info(f"The input's own {', '.join(replaced)} give way to the new ones.")
+        return pd.concat([table.frame.drop(columns=replaced), pd.DataFrame(added, table.frame.index)], axis=1)
+
+    def evaluate(
+        self, data: Source, overrides: Mapping[str, Any] | None = None, split: str | None = None
+    ) -> dict[str, Any]:
+        """The figures for one split, or for "all". By default: test if the table has that split, else all."""
+        table, arranged = self._read(data, overrides, required=("text", "label"))
+        posts = arranged.posts
+        split = split or ("test" if (posts.split == "test").any() else "all")
+        if split != "all":
+            posts = posts[posts.split == split]
+        gold, names = self.classes.number(posts.label)
+        if not (count := (gold != UNLABELLED).sum()):
+            raise UserError(
+                f"{table.name} has no labelled posts in the split '{split}'. Choose with --split."
+            )
+        log.info(f"Scoring {count:,} labelled posts (split: {split}).")
+        if unseen := names[len(self.classes.names) :]:
+            log.info(f"The model has no class {', '.join(unseen)}: such posts count as errors.")
+        return metrics.measure(posts.label, self.model.scores(posts), self.classes)
+
+    def _read(
+        self, data: Source, overrides: Mapping[str, Any] | None, required: Sequence[str]
+    ) -> tuple[Table, Arranged]:
+        overrides = flatten(overrides or {})
+        settings = from_settings(flatten(self.config) | overrides).data
+        for key in (key for key in overrides if not key.startswith(_READING_KEYS)):
+            raise UserError(
+                f"{key} was fixed in training. Here set only data.columns.*, date_order, gap_days."
+            )
+        table = read_table(data, settings.columns)
+        # A name that training was given holds only where this table has it too.
+        header = {"", *map(plain, table.frame.columns)}
+        chosen = {
+            role: name if f"data.columns.{role}" in overrides or plain(name) in header else None
+            for role, name in settings.columns.items()
+            if role != "label" or role in required
+        }
+        return table, arrange(table, chosen, settings, required)
+
+    def save(self, folder: str | os.PathLike[str], shared: Path | None = None) -> None:
+        """Writes a new model folder, whole or not at all. Sweeps keep their vectors once, in `shared`."""
+        folder = Path(folder).absolute()
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise UserError(
+                f"{folder} exists and is not an empty folder. Choose another, or delete it first."
+            )
+        description = {
+            "format_version": FORMAT_VERSION,
+            "classes": vars(self.classes),
+            "shared": shared and Path(os.path.relpath(shared, folder)).as_posix(),
+            "config": flatten(self.config),
+            "metrics": self.metrics,
+        }
+        with staged(folder) as draft:
+            write_json(draft / "model.json", description)
+            self.model.save(draft, shared)
+
+
+def load(folder: str | os.PathLike[str]) -> Tagger:
+    """Opens a model folder, or the workdir of a finished run."""
+    folder = given = Path(folder)
+    if (folder / "model").is_dir():
+        folder /= "model"
+    if not (folder / "model.json").is_file():
+        way_out = (
+            "Run its training command again to finish it"
+            if (given / "run.json").exists()
+            else "Check the path"
+        )
+        raise UserError(f"{given} holds no finished model. {way_out}.")
+    description = read_json(folder / "model.json")
+    try:
+        if (version := description["format_version"]) != FORMAT_VERSION:
+            raise UserError(
+                f"{folder} has format version {version}, not {FORMAT_VERSION}. Upgrade rcrnn_jax."
+            )
+        config, saved = from_settings(description["config"]), description["classes"]
+        classes = Classes(tuple(saved["names"]), saved["has_none"], tuple(saved["left_out"]))
+        shared = description["shared"] and folder / description["shared"]
+        model = find_method(config.method).model.load(folder, shared, config, classes)
+        return Tagger(config, classes, model, description["metrics"])
+    except (OSError, KeyError, TypeError, SafetensorError) as error:
+        raise UserError(f"The model in {folder} is not whole ({error}). Copy it again.") from error

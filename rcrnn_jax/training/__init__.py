@@ -1,0 +1,1 @@
+"""Packing posts into batches, the step, the loop over runs and devices, scoring, checkpoints."""

@@ -1,0 +1,133 @@
+"""A group of runs on their devices: seat one, train all for an epoch, score dev, read one back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from rcrnn_jax.models.network import Batch, Network
+from rcrnn_jax.text.vocabulary import Encoded
+from rcrnn_jax.training.fleet import AXIS, Fleet
+from rcrnn_jax.training.packing import EMPTY, TrainingSet, share_words
+from rcrnn_jax.training.scoring import BLOCK, Scorer
+from rcrnn_jax.training.step import Learner, Settings, Slot, checked_loss, end_epoch
+
+CHUNK = 32  # steps a call
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What the runs of a group share."""
+
+    learner: Learner
+    scoring_network: Network  # the learner's, in float32
+    table: np.ndarray | None
+    train: TrainingSet
+    dev: Encoded
+    dev_starts: np.ndarray
+
+    def example(self) -> Batch:
+        """An empty batch of a step's shape."""
+        layout = self.train.layout
+        empty = self.train.batches(np.full((1, layout.rows, layout.slots), EMPTY), layout)
+        return jax.tree.map(lambda x: jax.numpy.asarray(x[0]), empty)
+
+    def run_bytes(self, settings: Settings) -> int:
+        """An estimate of a run's device memory, from the shapes of what it keeps."""
+        batch, network = self.example(), self.scoring_network
+
+        def kept(table: Any) -> Any:
+            slot = self.learner.start(settings, table, batch)
+            residuals = jax.vjp(
+                lambda params: self.learner.summed_loss(params, slot, batch, table), slot.params
+            )[1]
+            words = np.zeros(len(np.unique(self.dev.ids)) + BLOCK, np.int32)
+            features = network.apply({"params": slot.params}, table, words, method="word_features")
+            return [slot, residuals] * 3, features, [batch] * 2 * CHUNK
+
+        return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(jax.eval_shape(kept, self.table)))
+
+
+class Group:
+    def __init__(self, work: Workload, fleet: Fleet, settings: Settings) -> None:
+        """`settings` are any run's; they fill the seats until each is taken."""
+        self.fleet, self.train = fleet, work.train
+        learner, self._layout = work.learner, work.train.layout
+        if fleet.sharded:
+            learner = replace(learner, shard_axis=AXIS)
+            self._layout = self._layout.shard(work.train.lengths, len(fleet.devices))
+        # Projecting each distinct word once halves a CPU's work; on an accelerator the scatter costs more.
+        self._word_room = work.train.usual_distinct_words() if fleet.devices[0].platform == "cpu" else None
+        self._table = fleet.share(work.table)
+        self._start = fleet.pmap(partial(learner.start, batch=work.example()))
+        self._chunk = fleet.lift(learner.chunk, own=2, donate=True)
+        self._end_epoch = fleet.lift(end_epoch, own=2, donate=True)
+        self._losses = fleet.lift(checked_loss, own=1)
+        self._put = fleet.pmap(_put, donate=True)
+        self._take = fleet.pmap(_take)
+        self._slots = fleet.pmap(partial(_repeat, fleet.slots))(
+            self._start(fleet.share(settings), self._table)
+        )
+
+        words, ids = np.unique(np.append(0, work.dev.ids).astype(np.int32), return_inverse=True)
+        self._scorer = Scorer(work.scoring_network, fleet.lift)
+        plan = self._scorer.plan(Encoded(ids[1:], work.dev.lengths), work.dev_starts)
+        self._dev_words, self._dev_plan = fleet.share((words, [list(blocks) for blocks in plan]))
+        self._dev_posts = len(work.dev_starts)
+
+    def start(self, seat: int, settings: Settings) -> None:
+        slot = self._start(self.fleet.share(settings), self._table)
+        self._slots = self._put(self._slots, slot, self.fleet.address(seat))
+
+    def restore(self, seat: int, slot: Slot) -> None:
+        self._slots = self._put(self._slots, self.fleet.share(slot), self.fleet.address(seat))
+
+    def read(self, seat: int, part: Callable[[Slot], Any] = lambda slot: slot) -> Any:
+        """A run's slot, or a part of it, as NumPy arrays."""
+        address = self.fleet.address(seat)
+        return jax.tree.map(lambda x: np.array(x)[address.argmin(), ...], self._take(part(self._slots), address))
+
+    def train_epoch(self, plans: Sequence[np.ndarray | None], advance: Callable[[float], Any]) -> np.ndarray:
+        """Takes each seat through its plan, None for an idle one. Returns the summed losses."""
+        counts = np.array([0 if plan is None else len(plan) for plan in plans])
+        for first in range(0, counts.max(), CHUNK):
+            batches = self._batches([None if plan is None else plan[first : first + CHUNK] for plan in plans])
+            count = self.fleet.spread(np.clip(counts - first, 0, CHUNK).astype(np.int32)).max(1)
+            self._slots.step.block_until_ready()  # the last chunk ran while this one was packed
+            self._slots = self._chunk(self._slots, batches, self._table, count)
+            advance(min(CHUNK, counts.max() - first) / counts.max())
+        return self.fleet.gather(self._losses(self._slots))
+
+    def dev_scores(self) -> np.ndarray:
+        features = self._scorer.word_features(self._slots.params, (self._table, self._dev_words))
+        return self.fleet.gather(self._scorer(self._slots.params, features, self._dev_plan, self._dev_posts))
+
+    def end_epoch(self, improved: Sequence[bool]) -> None:
+        self._slots = self._end_epoch(self._slots, self.fleet.spread(improved))
+
+    def _batches(self, chunks: Sequence[np.ndarray | None]) -> Batch:
+        devices, layout = len(self.fleet.devices), self._layout
+        shards = devices if self.fleet.sharded else 1
+        steps = np.full((len(chunks), CHUNK, shards * layout.rows, layout.slots), EMPTY, np.int32)
+        for seat, chunk in enumerate(chunks):
+            if chunk is not None:
+                steps[seat, : len(chunk), : chunk.shape[1]] = chunk
+        steps = steps.reshape(-1, shards, layout.rows, layout.slots).swapaxes(0, 1)
+        batches = self.train.batches(steps.reshape(-1, layout.rows, layout.slots), layout)
+        batches = jax.tree.map(lambda x: x.reshape(devices, self.fleet.slots, CHUNK, *x.shape[1:]), batches)
+        return share_words(batches, self._word_room) if self._word_room else batches
+
+
+def _repeat(count: int, slot: Slot) -> Slot:
+    return jax.tree.map(lambda x: jax.lax.broadcast(x, (count,)), slot)
+
+
+def _put(slots: Slot, slot: Slot, index: jax.Array) -> Slot:
+    return jax.tree.map(lambda all_, one: all_.at[index].set(one, mode="drop"), slots, slot)
+
+
+def _take(slots: Any, index: jax.Array) -> Any:
+    return jax.tree.map(lambda x: x[index], slots)

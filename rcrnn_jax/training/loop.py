@@ -1,0 +1,96 @@
+"""The one training loop. Runs share epochs; each has its own order, patience, best weights and checkpoint."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rcrnn_jax.console import log, progress_bar
+from rcrnn_jax.training import checkpoints
+from rcrnn_jax.training.group import Group
+from rcrnn_jax.training.step import Settings
+
+_WORK_PER_SAVE = 20  # checkpoints take at most about a twentieth of the time
+
+
+@dataclass(eq=False)
+class Run:
+    name: str
+    settings: Settings
+    epochs: int
+    patience: int
+    checkpoint: Path | None = None
+    on_epoch: Callable[[checkpoints.History], None] = lambda history: None
+    history: checkpoints.History = field(default_factory=list)
+
+    @property
+    def best_epoch(self) -> int:
+        """The first with the best dev score. Until a score is above 0 it is the last, so patience waits."""
+        scores = [epoch["dev_macro_f1"] for epoch in self.history]
+        return 1 + int(np.argmax(scores)) if any(scores) else len(scores)
+
+    @property
+    def finished(self) -> bool:
+        return len(self.history) >= min(self.epochs, self.best_epoch + self.patience)
+
+
+def train_runs(
+    group: Group, runs: Sequence[Run], labelled: int, dev_macro_f1: Callable[[np.ndarray], float]
+) -> Iterator[tuple[Run, Any]]:
+    """Yields each run as it stops, with its best weights, or None if it diverged. A waiting run takes its seat."""
+    waiting, seats = deque(runs), list[Run | None]([None] * group.fleet.seats)
+    next_save = 0.0
+    with progress_bar(total=1, bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}") as bar:
+        while waiting or any(seats):
+            for seat in [seat for seat, run in enumerate(seats) if run is None][: len(waiting)]:
+                seats[seat] = _seat(group, seat, waiting.popleft())
+            active = {seat: run for seat, run in enumerate(seats) if run}
+            bar.reset()
+            bar.set_description_str(_describe(list(active.values()), len(waiting)))
+
+            began = time.perf_counter()
+            plans = [run and group.train.plan(int(run.settings["seed"]), len(run.history)) for run in seats]
+            losses, scores = (
+                group.train_epoch(plans, lambda share: bar.update(share * 0.999)),
+                group.dev_scores(),
+            )
+            diverged = {s for s in active if not (math.isfinite(losses[s]) and np.isfinite(scores[s]).all())}
+            for seat in active.keys() - diverged:
+                history = active[seat].history
+                figures = {"loss": float(losses[seat]) / labelled, "dev_macro_f1": dev_macro_f1(scores[seat])}
+                history.append({"epoch": len(history) + 1, **figures, "seconds": time.perf_counter() - began})
+            group.end_epoch([run is not None and run.best_epoch == len(run.history) for run in seats])
+
+            going = {seat: run for seat, run in active.items() if seat not in diverged and not run.finished}
+            if (now := time.perf_counter()) >= next_save:
+                for seat, run in going.items():
+                    if run.checkpoint:
+                        checkpoints.save(run.checkpoint, group.read(seat), run.history)
+                next_save = now + _WORK_PER_SAVE * (time.perf_counter() - now)
+            for seat, run in active.items():
+                if seat not in diverged:
+                    run.on_epoch(run.history)
+                if seat not in going:
+                    seats[seat] = None
+                    yield run, None if seat in diverged else group.read(seat, lambda slot: slot.best_params)
+
+
+def _seat(group: Group, seat: int, run: Run) -> Run:
+    if saved := run.checkpoint and checkpoints.latest(run.checkpoint):
+        slot, run.history = checkpoints.load(saved, like=group.read(seat))
+        group.restore(seat, slot)
+        log.info(f"Resuming {run.name} after epoch {len(run.history)}.")
+    else:
+        group.start(seat, run.settings)
+    return run
+
+
+def _describe(active: list[Run], waiting: int) -> str:
+    if len(active) == 1 and not waiting:
+        return f"Epoch {len(active[0].history) + 1} of up to {active[0].epochs}"
+    return f"An epoch of {len(active)} runs, {waiting} waiting"

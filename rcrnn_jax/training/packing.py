@@ -1,0 +1,119 @@
+"""Timelines into rows, rows into steps, steps into arrays. All on the host, in NumPy."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rcrnn_jax.data.labels import UNLABELLED
+from rcrnn_jax.models.network import Batch
+from rcrnn_jax.models.packed import Packed
+from rcrnn_jax.text.vocabulary import Encoded
+from rcrnn_jax.training.layout import Layout, derive_layout, round_up
+
+EMPTY = -1  # in place of a post's or a row's index
+
+
+def lay_out(posts: Encoded, index: np.ndarray, positions: int, gap: int) -> tuple[np.ndarray, np.ndarray]:
+    """The word ids [batches, positions] and lengths [batches, posts] of the posts that `index` names."""
+    lengths = np.where(index == EMPTY, 0, posts.lengths[index])
+    targets = (lengths + gap).cumsum(1) - (lengths + gap) + positions * np.arange(len(index))[:, None]
+    sizes = lengths.ravel()
+    firsts, count = sizes.cumsum() - sizes, np.arange(sizes.sum())
+    ids = np.zeros(len(index) * positions, np.int32)
+    sources = np.repeat(posts.offsets[index].ravel() - firsts, sizes) + count
+    ids[np.repeat(targets.ravel() - firsts, sizes) + count] = posts.ids[sources]
+    return ids.reshape(-1, positions), lengths.astype(np.int32)
+
+
+def cut_windows(starts: np.ndarray, window: int) -> np.ndarray:
+    """Where windows start, when each timeline is cut into the fewest equal parts of at most `window` posts."""
+    firsts = np.flatnonzero(starts)
+    sizes = np.diff(firsts, append=len(starts))
+    size = np.repeat(sizes, sizes)
+    part = (np.arange(len(starts)) - np.repeat(firsts, sizes)) * -(-size // window) // size
+    return starts | (np.diff(part, prepend=0) != 0)
+
+
+def fill_rows(starts: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """Post indexes as [rows, slots]: the windows that hold a label, by best fit from the longest down."""
+    firsts = np.flatnonzero(starts)
+    sizes = np.diff(firsts, append=len(starts))
+    useful = np.random.default_rng(0).permutation(np.flatnonzero(np.add.reduceat(labelled, firsts)))
+    useful = useful[np.argsort(-sizes[useful], kind="stable")]
+    slots = sizes[useful[0]].item()
+    rows: list[list[int]] = []
+    with_room: list[list[list[int]]] = [[] for _ in range(slots + 1)]
+    for first, size in zip(firsts[useful].tolist(), sizes[useful].tolist(), strict=True):
+        row = next((fitting.pop() for fitting in with_room[size:] if fitting), None)
+        if row is None:
+            rows.append(row := [])
+        row.extend(range(first, first + size))
+        with_room[slots - len(row)].append(row)
+    return np.array([row + [EMPTY] * (slots - len(row)) for row in rows], np.int32)
+
+
+class TrainingSet:
+    """The training posts in rows. Runs share it, and each walks the rows in its own order."""
+
+    def __init__(
+        self, posts: Encoded, starts: np.ndarray, labels: np.ndarray, gap: int, batch_posts: int, window: int
+    ) -> None:
+        starts = cut_windows(starts, window)
+        self.posts, self.gap = posts, gap
+        rows = fill_rows(starts, labels != UNLABELLED)
+        self.lengths = np.where(rows == EMPTY, 0, posts.lengths[rows])
+        self.layout = derive_layout(self.lengths, batch_posts)
+        self._costs = self.layout.costs(self.lengths)
+        # One more entry in each, which the index EMPTY reaches.
+        self._rows = np.pad(rows, ((0, 1), (0, 0)), constant_values=EMPTY)
+        self._starts, self._labels = np.append(starts, True), np.append(labels, UNLABELLED).astype(np.int32)
+
+    def plan(self, seed: int, epoch: int) -> np.ndarray:
+        """An epoch as post indexes, [steps, rows, slots]. A step takes shuffled rows for as long as they fit."""
+        order = np.random.default_rng([seed, epoch]).permutation(len(self._costs))
+        totals = np.pad(self._costs[order].cumsum(0), ((1, 0), (0, 0))).T
+        reaches = [
+            np.searchsorted(t, t + limit, "right") - 1
+            for t, limit in zip(totals, self.layout.limits, strict=True)
+        ]
+        reach, cuts = np.min(reaches, 0).tolist(), [0]
+        while cuts[-1] < len(order):
+            cuts.append(reach[cuts[-1]])
+        picks = np.array(cuts[:-1])[:, None] + np.arange(self.layout.rows)
+        return self._rows[
+            np.where(picks < np.array(cuts[1:])[:, None], order.take(picks, mode="clip"), EMPTY)
+        ]
+
+    def batches(self, steps: np.ndarray, layout: Layout) -> Batch:
+        """The arrays for [steps, rows, slots] post indexes, with a token a position."""
+        positions = layout.words + layout.rows * layout.slots * self.gap
+        ids, lengths = lay_out(self.posts, steps.reshape(len(steps), -1), max(positions, 1), self.gap)
+        return Batch(
+            None, Packed(ids, lengths, self.gap, layout.tiers), self._starts[steps], self._labels[steps]
+        )
+
+    def usual_distinct_words(self) -> int:
+        """Room for the distinct words of nearly every step."""
+        ids = self.batches(self.plan(0, 0)[:200], self.layout).posts.tokens
+        counts = [len(np.unique(step)) + 1 for step in ids]
+        return round_up(np.median(counts) * 1.04 + 2 * (max(counts) - np.median(counts)), 64)
+
+
+def share_words(batch: Batch, room: int) -> Batch:
+    """Lists each step's distinct words, so that each is projected once.
+
+    If any step has more than `room`, the batch comes back as it is: slower, and as exact.
+    """
+    ids = np.asarray(batch.posts.tokens)
+    steps = ids.reshape(-1, ids.shape[-1])
+    words, tokens = np.zeros((len(steps), room), np.int32), np.zeros_like(steps)
+    place = np.zeros(ids.max() + 1, np.int32)
+    for i, step in enumerate(steps):
+        distinct = np.unique(step[step > 0])
+        if len(distinct) >= room:
+            return batch
+        words[i, 1 : 1 + len(distinct)] = distinct
+        place[distinct] = np.arange(1, 1 + len(distinct))
+        tokens[i] = place[step]
+    posts = replace(batch.posts, tokens=tokens.reshape(ids.shape))
+    return replace(batch, words=words.reshape(*ids.shape[:-1], room), posts=posts)

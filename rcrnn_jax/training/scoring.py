@@ -1,0 +1,164 @@
+"""Exact scores for any number of posts in timelines of any length, from a few fixed shapes.
+
+Posts are taken a block at a time. They are encoded in batches of like length; then the sequence model
+advances all the block's timelines together, and hands the last state on to the next block.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from rcrnn_jax.models.network import Network, Table
+from rcrnn_jax.models.packed import Packed, Tier
+from rcrnn_jax.models.sequence import GRUReader
+from rcrnn_jax.text.vocabulary import Encoded
+from rcrnn_jax.training.packing import EMPTY, lay_out
+
+BLOCK = 4096  # posts
+_BATCH_WORDS = 4096
+_LANES = 32
+_CARRIED, _FRESH, _NO_POST = BLOCK, BLOCK + 1, BLOCK + 2  # rows after the block's own states
+
+
+class Schedule(NamedTuple):
+    """The order in which to compute a block's states: every timeline's first post, every second, and so on."""
+
+    order: Any
+    groups: Any  # where each group of up to _LANES independent posts starts in `order`
+    count: Any  # of groups
+    previous: Any  # the row that holds each post's incoming state
+
+
+class Block(NamedTuple):
+    batches: list[tuple[Packed, Any]]  # with each post's place in the block
+    schedule: Schedule
+
+
+def scoring_tiers(max_words: int) -> list[Tier]:
+    """Every shape that an encoder is scored on. Saved custom encoders hold a program for each."""
+    lengths = [16 << i for i in range(max(0, (max_words - 1).bit_length() - 4) + 1)]
+    return [Tier(_BATCH_WORDS // words, words) for words in lengths]
+
+
+def plan_blocks(posts: Encoded, starts: np.ndarray, gap: int, backward: bool) -> Iterator[Block]:
+    order = np.arange(len(starts))
+    if backward:
+        order, starts = order[::-1], np.roll(starts, -1)[::-1]
+    for first in range(0, len(order), BLOCK):
+        block = slice(first, first + BLOCK)
+        yield Block(list(_by_length(posts, order[block], gap)), _schedule(starts[block]))
+
+
+def _by_length(posts: Encoded, index: np.ndarray, gap: int) -> Iterator[tuple[Packed, np.ndarray]]:
+    lengths, shorter = posts.lengths[index], -1
+    for tier in scoring_tiers(int(lengths.max())):
+        places = np.flatnonzero((lengths > shorter) & (lengths <= tier.words)).astype(np.int32)
+        places = np.pad(places, (0, -len(places) % tier.posts), constant_values=_NO_POST).reshape(
+            -1, tier.posts
+        )
+        members = np.where(places == _NO_POST, EMPTY, index.take(places, mode="clip"))
+        for *batch, place in zip(
+            *lay_out(posts, members, tier.posts * (tier.words + gap), gap), places, strict=True
+        ):
+            yield Packed(batch[0], batch[1], gap, (tier,)), place
+        shorter = tier.words
+
+
+def _schedule(starts: np.ndarray) -> Schedule:
+    here = np.arange(len(starts))
+    depth = here - np.maximum.accumulate(np.where(starts, here, 0))
+    order = np.argsort(depth, kind="stable")
+    groups = np.flatnonzero((here - np.searchsorted(depth[order], depth[order])) % _LANES == 0)
+    previous = np.where(starts, _FRESH, np.where(here == 0, _CARRIED, here - 1))
+
+    def filled(values: np.ndarray, size: int) -> np.ndarray:
+        return np.pad(values, (0, size - len(values)), constant_values=_NO_POST).astype(np.int32)
+
+    return Schedule(
+        filled(order, BLOCK + _LANES), filled(groups, BLOCK), np.int32(len(groups)), filled(previous, BLOCK)
+    )
+
+
+def _word_features(network: Network, params: Any, shared: tuple[Table, Array]) -> Any:
+    return network.apply({"params": params}, *shared, method="word_features")
+
+
+def _blank(network: Network, params: Any, _: None) -> tuple[Array, Array]:
+    reader = network.readers[0]
+    width = 3 * reader.hidden if isinstance(reader, GRUReader) else reader.outputs
+    return jnp.zeros((BLOCK, width)), jnp.zeros(reader.hidden)
+
+
+def _encode(
+    network: Network, way: int, inputs: Array, params: Any, features: Array, batch: tuple[Packed, Array]
+) -> Array:
+    bound = network.bind({"params": params})
+    reader, (posts, places) = bound.readers[way], batch
+    prepared = reader.prepare(bound.encode(features, posts))
+    return inputs.at[places].set(prepared if reader.cell else reader.scores(prepared), mode="drop")
+
+
+def _read(
+    network: Network, way: int, carried: Array, params: Any, inputs: Array, schedule: Schedule
+) -> tuple[Array, Array]:
+    reader = network.bind({"params": params}).readers[way]
+    if not (cell := reader.cell):
+        return carried, inputs
+
+    def advance(group: Array, states: Array) -> Array:
+        # Lanes past the group's end hold later posts, whose own group will write over them.
+        posts = jax.lax.dynamic_slice_in_dim(schedule.order, schedule.groups[group], _LANES)
+        return states.at[posts].set(cell(states[schedule.previous[posts]], inputs[posts]), mode="drop")
+
+    states = jnp.zeros((_NO_POST, reader.hidden)).at[_CARRIED].set(carried)
+    states = jax.lax.fori_loop(0, schedule.count, advance, states)[:BLOCK]
+    return states[-1], reader.scores(states)
+
+
+def for_one_run(function: Callable[..., Any], own: int, donate: bool = False) -> Callable[..., Any]:
+    return jax.jit(function, donate_argnums=(0,) if donate else ())
+
+
+class Scorer:
+    """A network's compiled scoring. `lift` compiles a function for one run or, in training, for a fleet."""
+
+    def __init__(self, network: Network, lift: Callable[..., Callable[..., Any]] = for_one_run) -> None:
+        self.network = network
+        self.word_features = lift(partial(_word_features, network), own=1)
+        self._blank = lift(partial(_blank, network), own=1)
+        ways = range(len(network.readers))
+        self._encode = [lift(partial(_encode, network, way), own=3, donate=True) for way in ways]
+        self._read = [lift(partial(_read, network, way), own=3) for way in ways]
+
+    def plan(self, posts: Encoded, starts: np.ndarray) -> list[Iterator[Block]]:
+        return [
+            plan_blocks(posts, starts, self.network.encoder.gap, r.backward) for r in self.network.readers
+        ]
+
+    def __call__(
+        self, params: Any, features: Array, plan: Sequence[Iterable[Block]], posts: int
+    ) -> np.ndarray:
+        """[..., posts, outputs]. `features` are `word_features` of the words that the plan's ids refer to."""
+        totals = []
+        for reader, encode, read, blocks in zip(
+            self.network.readers, self._encode, self._read, plan, strict=True
+        ):
+            (inputs, state), parts = self._blank(params, None), []
+            for batches, schedule in blocks:
+                for batch in batches:
+                    inputs = encode(inputs, params, features, batch)
+                state, scores = read(state, params, inputs, schedule)
+                parts.append(np.array(scores))
+            scores = np.concatenate(parts, -2)[..., :posts, :]
+            totals.append(scores[..., ::-1, :] if reader.backward else scores)
+        return np.sum(totals, 0)
+
+
+def with_none_column(scores: np.ndarray, classes: int) -> np.ndarray:
+    """Gives the ranking loss's none class the score 0. Being last, it wins only if all others are below 0."""
+    return np.pad(scores, [(0, 0)] * (scores.ndim - 1) + [(0, classes - scores.shape[-1])])
