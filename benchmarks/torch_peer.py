@@ -80,7 +80,9 @@ def batches(timelines_each: int) -> Iterator[Batch]:
 
 
 def stepper(model: RCRNN, bf16: bool, capturable: bool = False) -> Callable[[Batch], None]:
-    optimizer = torch.optim.Adadelta(model.parameters(), rho=0.95, weight_decay=2e-5, foreach=True, capturable=capturable)
+    optimizer = torch.optim.Adadelta(
+        model.parameters(), rho=0.95, weight_decay=2e-5, foreach=True, capturable=capturable
+    )
 
     def step(batch: Batch) -> None:
         optimizer.zero_grad()

@@ -40,7 +40,11 @@ def write_files(folder: Path, dev: tuple[tuple[int, ...], int]) -> tuple[Path, P
     """The workload as a user would bring it: a CSV table and a word2vec file."""
     spelling = [f"w{word}" for word in range(VOCABULARY)]
     lines = ["user,text,label,split"]
-    for split, (posts, labels, sizes) in {"train": corpus(), "dev": corpus(dev, 1), "test": corpus(dev, 2)}.items():
+    for split, (posts, labels, sizes) in {
+        "train": corpus(),
+        "dev": corpus(dev, 1),
+        "test": corpus(dev, 2),
+    }.items():
         for user, post, label in zip(np.repeat(np.arange(len(sizes)), sizes), posts, labels, strict=True):
             lines.append(f"{split}{user},{' '.join(spelling[word] for word in post)},{LABELS[label]},{split}")
     records = [f"{word} ".encode() + row.tobytes() for word, row in zip(spelling, vectors(), strict=True)][1:]

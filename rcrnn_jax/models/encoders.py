@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from rcrnn_jax.models.gru import new_gru_cell, scan_lanes
-from rcrnn_jax.models.packed import Packed
+from rcrnn_jax.models.gru import GRU
+from rcrnn_jax.models.packed import Features, Packed, rows
 from rcrnn_jax.models.pooling import k_max
 
 
@@ -22,13 +22,11 @@ class Encoder(nn.Module):
         """How many empty positions it needs after each post."""
         return 0
 
-    def per_word(self, vectors: Float[Array, "tokens dim"]) -> Float[Array, "tokens features"]:
+    def per_word(self, vectors: Float[Array, "tokens dim"]) -> Features:
         """Must map the zero vector, which is padding, to zero."""
         return vectors
 
-    def per_post(
-        self, features: Float[Array, "tokens features"], posts: Packed
-    ) -> Float[Array, "posts size"]:
+    def per_post(self, features: Features, posts: Packed) -> Float[Array, "posts size"]:
         raise NotImplementedError
 
 
@@ -36,7 +34,7 @@ class Average(Encoder):
     """The mean of the word vectors; zero for a post without a known word."""
 
     def per_post(self, features: Array, posts: Packed) -> Array:
-        words = features[posts.tokens].astype(jnp.float32)
+        words = rows(features, posts.tokens).astype(jnp.float32)
         sums = jax.ops.segment_sum(words, posts.owners, len(posts.lengths), indices_are_sorted=True)
         return sums / jnp.maximum(posts.lengths, 1)[:, None].astype(jnp.float32)
 
@@ -53,33 +51,27 @@ class CNN(Encoder):
         return max(self.widths) - 1
 
     def setup(self) -> None:
-        taps = sum(self.widths)
-        scale = len(self.widths) / taps  # the fan-in is a window's, not one word's
-        init = nn.initializers.variance_scaling(scale, "fan_in", "truncated_normal")
-        self.taps = nn.Dense(taps * self.filters, use_bias=False, dtype=self.dtype, kernel_init=init)
+        def tap(width: int) -> nn.Dense:  # its fan-in is a window's, not one word's
+            init = nn.initializers.variance_scaling(1 / width, "fan_in", "truncated_normal")
+            return nn.Dense(self.filters, use_bias=False, dtype=self.dtype, kernel_init=init)
+
+        self.taps = [[tap(width) for _ in range(width)] for width in self.widths]
         self.bias = self.param("bias", nn.initializers.zeros, (len(self.widths) * self.filters,))
 
-    def per_word(self, vectors: Array) -> Array:
-        """What a word adds to each filter from each place in a window."""
-        return self.taps(vectors)
+    def per_word(self, vectors: Array) -> list[list[Array]]:
+        """For each width and each place in its window, what a word there adds to the filters."""
+        return [[tap(vectors) for tap in taps] for taps in self.taps]
 
-    def per_post(self, features: Array, posts: Packed) -> Array:
-        pooled, first = [], 0
-        for width in self.widths:
-            maps = _convolve(features, posts.tokens, first, width, self.filters)
-            pooled.append(k_max(maps, posts, self.pool, width - 1))
-            first += width
+    def per_post(self, features: list[list[Array]], posts: Packed) -> Array:
+        pooled = [k_max(_convolve(taps, posts.tokens), posts, self.pool, len(taps) - 1) for taps in features]
         values = jnp.concatenate(pooled, -1).astype(jnp.float32)
         return jnp.tanh(values + self.bias).reshape(len(values), -1)
 
 
-def _convolve(features: Array, tokens: Array, first: int, width: int, filters: int) -> Array:
+def _convolve(taps: list[Array], tokens: Array) -> Float[Array, "positions filters"]:
     """The window that ends at each position. The gap before a post pads it on the left."""
-    taps = features.reshape(len(features), -1, filters)
-    padded = jnp.pad(tokens, (width - 1, 0))
-    parts = [
-        taps.at[padded[i : i + len(tokens)], first + i].get(mode="promise_in_bounds") for i in range(width)
-    ]
+    padded = jnp.pad(tokens, (len(taps) - 1, 0))
+    parts = [rows(tap, padded[i : i + len(tokens)]) for i, tap in enumerate(taps)]
     return sum(parts[1:], parts[0])
 
 
@@ -89,21 +81,18 @@ class GRUAttention(Encoder):
     hidden: int = 100
 
     def setup(self) -> None:
-        self.inputs = nn.Dense(6 * self.hidden, use_bias=False, dtype=self.dtype)
-        self.cells = [new_gru_cell(self, name, self.hidden) for name in ("forward", "backward")]
+        self.inputs = [nn.Dense(3 * self.hidden, use_bias=False, dtype=self.dtype) for _ in range(2)]
+        self.grus = [GRU(self.hidden, backward) for backward in (False, True)]
         self.attention = self.param("attention", nn.initializers.lecun_normal(), (2 * self.hidden, 1))
 
-    def per_word(self, vectors: Array) -> Array:
-        return self.inputs(vectors)
+    def per_word(self, vectors: Array) -> list[Array]:
+        return [inputs(vectors) for inputs in self.inputs]
 
-    def per_post(self, features: Array, posts: Packed) -> Array:
+    def per_post(self, features: list[Array], posts: Packed) -> Array:
         return posts.map_padded(self._attend, features)
 
-    def _attend(self, words: Array, mask: Array) -> Array:
+    def _attend(self, words: list[Array], mask: Array) -> Array:
         starts = (~mask).at[:, 0].set(True)
-        ways = zip(self.cells, jnp.split(words, 2, -1), (False, True), strict=True)
-        states = jnp.concatenate(
-            [scan_lanes(cell, self.hidden, x, starts, back) for cell, x, back in ways], -1
-        )
-        weights = jax.nn.softmax(jnp.where(mask[..., None], states @ self.attention, -1e30), 1)
-        return jnp.where(mask[..., None], weights * states, 0).sum(1)
+        states = jnp.concatenate([gru(x, starts) for gru, x in zip(self.grus, words, strict=True)], -1)
+        weights = jax.nn.softmax(jnp.where(mask, (states @ self.attention)[..., 0], -1e30))
+        return jnp.einsum("pw,pwh->ph", jnp.where(mask, weights, 0), states)

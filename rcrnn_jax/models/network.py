@@ -13,8 +13,7 @@ from ml_collections import ConfigDict
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.models import custom
 from rcrnn_jax.models.encoders import CNN, Average, Encoder, GRUAttention
-from rcrnn_jax.models.gru import scan_lanes
-from rcrnn_jax.models.packed import Packed
+from rcrnn_jax.models.packed import Features, Packed, rows
 from rcrnn_jax.models.sequence import Reader, build_readers
 
 Table = Float[Array, "vocabulary dim"] | None  # frozen word vectors; None when the network trains its own
@@ -48,21 +47,16 @@ class Network(nn.Module):
             words = jnp.pad(posts.tokens, (1, 0))
             posts = replace(posts, tokens=jnp.arange(1, len(words)))
         vectors = self._drop(self.encode(self.word_features(table, words), posts), dropout)
-        scores = []
-        for reader in self.readers:
-            states = reader.prepare(vectors)
-            if reader.cell:
-                rows = states.reshape(*batch.starts.shape, -1)
-                unroll = jax.default_backend() != "cpu" and rows.shape[1] <= 32
-                states = scan_lanes(reader.cell, reader.hidden, rows, batch.starts, reader.backward, unroll)
-            scores.append(reader.scores(states.reshape(len(vectors), -1)))
+        scores = [reader(vectors, batch.starts) for reader in self.readers]
         return sum(scores[1:], scores[0])
 
-    def word_features(self, table: Table, words: Int[Array, " tokens"]) -> Float[Array, "tokens features"]:
-        vectors = jnp.where(words[:, None] > 0, self.table[words], 0) if table is None else table[words]
+    def word_features(self, table: Table, words: Int[Array, " tokens"]) -> Features:
+        vectors = (
+            jnp.where(words[:, None] > 0, rows(self.table, words), 0) if table is None else rows(table, words)
+        )
         return self.encoder.per_word(vectors)
 
-    def encode(self, features: Float[Array, "tokens features"], posts: Packed) -> Float[Array, "posts size"]:
+    def encode(self, features: Features, posts: Packed) -> Float[Array, "posts size"]:
         return self.encoder.per_post(features, posts)
 
     def _drop(self, values: Array, rate: ArrayLike | None) -> Array:

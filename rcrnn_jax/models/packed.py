@@ -1,11 +1,19 @@
 """Posts laid end to end, and padded views of them for the code that needs one."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
+
+Features = Any  # an array, or a tree of arrays, with a row a token
+
+
+def rows(array: Array, index: Array) -> Array:
+    """`array[index]` for indexes known to be valid, which spares the checks."""
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 class Tier(NamedTuple):
@@ -52,15 +60,13 @@ class Packed:
         return jnp.concatenate(parts).at[place].get(mode="promise_in_bounds", unique_indices=True)
 
     def map_padded(
-        self,
-        function: Callable[[Float[Array, "posts words dim"], Bool[Array, "posts words"]], Array],
-        features: Float[Array, "tokens dim"],
+        self, function: Callable[[Any, Bool[Array, "posts words"]], Array], features: Features
     ) -> Array:
-        """Applies `function(words, mask)` to zero-padded posts."""
+        """Applies `function(words, mask)`, where each array of `features` has become [posts, words, dim]."""
 
         def padded(starts: Array, lengths: Array, words: int) -> Array:
             mask = jnp.arange(words) < lengths[:, None]
-            tokens = self.tokens.at[starts[:, None] + jnp.arange(words)].get(mode="clip")
-            return function(features.at[jnp.where(mask, tokens, 0)].get(mode="promise_in_bounds"), mask)
+            tokens = jnp.where(mask, self.tokens.at[starts[:, None] + jnp.arange(words)].get(mode="clip"), 0)
+            return function(jax.tree.map(lambda each: rows(each, tokens), features), mask)
 
         return self.by_tier(padded)

@@ -8,54 +8,52 @@ from typing import Any
 
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-from rcrnn_jax.models.gru import Cell, new_gru_cell
+from rcrnn_jax.models.gru import GRU
 
 
 class Reader(nn.Module):
-    """With `hidden` units, a feed-forward layer; without, a linear map from a post's vector to its scores."""
+    """`hidden` units, recurrent or not, under an output layer. With none, the output layer alone."""
 
     outputs: int
     hidden: int = 0
-    output_bias: bool = True
+    recurrent: bool = False
     backward: bool = False
+    output_bias: bool = True
     dtype: Any = jnp.float32
 
     def setup(self) -> None:
-        self.inputs = nn.Dense(self.hidden, dtype=self.dtype) if self.hidden else None
+        if self.recurrent:
+            self.inputs = nn.Dense(3 * self.hidden, use_bias=False, dtype=self.dtype)
+            self.gru = GRU(self.hidden, self.backward)
+        elif self.hidden:
+            self.inputs = nn.Dense(self.hidden, dtype=self.dtype)
         self.output = nn.Dense(self.outputs, self.output_bias)
 
-    @property
-    def cell(self) -> Cell | None:
-        """How the state moves from post to post; None when posts are read alone."""
-        return None
+    def __call__(
+        self, vectors: Float[Array, "posts size"], starts: Bool[Array, "rows slots"]
+    ) -> Float[Array, "posts outputs"]:
+        prepared = self.prepare(vectors)
+        if not self.recurrent:
+            return prepared
+        states = self.gru(prepared.reshape(*starts.shape, -1), starts)
+        return self.output(states.reshape(len(vectors), -1))
 
-    def prepare(self, vectors: Float[Array, "posts size"]) -> Float[Array, "posts inputs"]:
-        """The work that needs no order: the cell's inputs or, without a cell, the states themselves."""
-        return jnp.tanh(self.inputs(vectors).astype(jnp.float32)) if self.inputs else vectors
-
-    def scores(self, states: Float[Array, "posts state"]) -> Float[Array, "posts outputs"]:
-        return self.output(states)
-
-
-class GRUReader(Reader):
-    def setup(self) -> None:
-        self.inputs = nn.Dense(3 * self.hidden, use_bias=False, dtype=self.dtype)
-        self.gru = new_gru_cell(self, "recurrent", self.hidden)
-        self.output = nn.Dense(self.outputs, self.output_bias)
+    def prepare(self, vectors: Float[Array, "posts size"]) -> Float[Array, "posts width"]:
+        """All the work that needs no order: the GRU's inputs or, without a GRU, the scores."""
+        if self.recurrent:
+            return self.inputs(vectors)
+        return self.output(jnp.tanh(self.inputs(vectors).astype(jnp.float32)) if self.hidden else vectors)
 
     @property
-    def cell(self) -> Cell:
-        return self.gru
-
-    def prepare(self, vectors: Array) -> Array:
-        assert self.inputs is not None
-        return self.inputs(vectors)
+    def width(self) -> int:
+        return 3 * self.hidden if self.recurrent else self.outputs
 
 
 def build_readers(name: str, hidden: int, outputs: int, output_bias: bool, dtype: Any) -> tuple[Reader, ...]:
-    if name in ("linear", "feed_forward"):
-        return (Reader(outputs, hidden if name == "feed_forward" else 0, output_bias, dtype=dtype),)
-    forward = GRUReader(outputs, hidden, output_bias, dtype=dtype)
-    return (forward, GRUReader(outputs, hidden, False, True, dtype)) if name == "bigru" else (forward,)
+    recurrent = name in ("gru", "bigru")
+    first = Reader(
+        outputs, 0 if name == "linear" else hidden, recurrent, output_bias=output_bias, dtype=dtype
+    )
+    return (first, first.clone(backward=True, output_bias=False)) if name == "bigru" else (first,)

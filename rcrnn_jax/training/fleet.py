@@ -13,6 +13,12 @@ _MEMORY_SHARE = 0.7
 _MAX_SLOTS = 128  # more gains little, and leaves more of them idle as the last runs end
 
 
+def compiled(function: Callable[..., Any], donate: bool = False, **options: Any) -> Callable[..., Any]:
+    """`jax.jit`, free to use AVX-512 where the CPU has it. `donate` gives up the first argument's memory."""
+    wide = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
+    return jax.jit(function, donate_argnums=(0,) if donate else (), compiler_options=wide, **options)
+
+
 @dataclass(frozen=True)
 class Fleet:
     """Arrays that belong to runs have the leading axes [devices, slots]; shared ones have [devices]."""
@@ -29,18 +35,27 @@ class Fleet:
         """Compiles `function` for all seats. Its first `own` arguments are a run's; the rest are shared."""
 
         def on_device(*arguments: Any) -> Any:
-            return jax.vmap(lambda *owned: function(*owned, *arguments[own:]))(*arguments[:own])
+            owned, shared = arguments[:own], arguments[own:]
+            if self.slots == 1:  # even a batch axis of one stops XLA from fusing gathers
+                return jax.tree.map(
+                    lambda x: x[None], function(*jax.tree.map(lambda x: x[0], owned), *shared)
+                )
+            return jax.vmap(lambda *each: function(*each, *shared))(*owned)
 
         return self.pmap(on_device, donate)
 
     def pmap(self, function: Callable[..., Any], donate: bool = False) -> Callable[..., Any]:
-        return jax.pmap(function, AXIS, devices=self.devices, donate_argnums=(0,) if donate else ())
+        mapped = jax.pmap(function, AXIS, devices=self.devices)
+        return compiled(mapped, donate, in_shardings=self._sharding, out_shardings=self._sharding)
+
+    @property
+    def _sharding(self) -> jax.NamedSharding:
+        return jax.NamedSharding(jax.sharding.Mesh(np.array(self.devices), (AXIS,)), jax.P(AXIS))
 
     def share(self, tree: Any) -> Any:
         """A copy on each device."""
-        mesh = jax.sharding.Mesh(np.array(self.devices), (AXIS,))
         copies = jax.tree.map(lambda x: np.broadcast_to(x, (len(self.devices), *np.shape(x))), tree)
-        return jax.device_put(copies, jax.NamedSharding(mesh, jax.P(AXIS)))
+        return jax.device_put(copies, self._sharding)
 
     def spread(self, per_seat: Sequence[Any] | np.ndarray) -> np.ndarray:
         """From [seats, ...] to [devices, slots, ...]."""

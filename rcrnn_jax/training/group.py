@@ -88,7 +88,9 @@ class Group:
     def read(self, seat: int, part: Callable[[Slot], Any] = lambda slot: slot) -> Any:
         """A run's slot, or a part of it, as NumPy arrays."""
         address = self.fleet.address(seat)
-        return jax.tree.map(lambda x: np.array(x)[address.argmin(), ...], self._take(part(self._slots), address))
+        return jax.tree.map(
+            lambda x: np.array(x)[address.argmin(), ...], self._take(part(self._slots), address)
+        )
 
     def train_epoch(self, plans: Sequence[np.ndarray | None], advance: Callable[[float], Any]) -> np.ndarray:
         """Takes each seat through its plan, None for an idle one. Returns the summed losses."""

@@ -15,8 +15,8 @@ from jaxtyping import Array
 
 from rcrnn_jax.models.network import Network, Table
 from rcrnn_jax.models.packed import Packed, Tier
-from rcrnn_jax.models.sequence import GRUReader
 from rcrnn_jax.text.vocabulary import Encoded
+from rcrnn_jax.training.fleet import compiled
 from rcrnn_jax.training.packing import EMPTY, lay_out
 
 BLOCK = 4096  # posts
@@ -90,38 +90,38 @@ def _word_features(network: Network, params: Any, shared: tuple[Table, Array]) -
 
 def _blank(network: Network, params: Any, _: None) -> tuple[Array, Array]:
     reader = network.readers[0]
-    width = 3 * reader.hidden if isinstance(reader, GRUReader) else reader.outputs
-    return jnp.zeros((BLOCK, width)), jnp.zeros(reader.hidden)
+    return jnp.zeros((BLOCK, reader.width)), jnp.zeros(reader.hidden)
 
 
 def _encode(
     network: Network, way: int, inputs: Array, params: Any, features: Array, batch: tuple[Packed, Array]
 ) -> Array:
     bound = network.bind({"params": params})
-    reader, (posts, places) = bound.readers[way], batch
-    prepared = reader.prepare(bound.encode(features, posts))
-    return inputs.at[places].set(prepared if reader.cell else reader.scores(prepared), mode="drop")
+    posts, places = batch
+    return inputs.at[places].set(bound.readers[way].prepare(bound.encode(features, posts)), mode="drop")
 
 
 def _read(
     network: Network, way: int, carried: Array, params: Any, inputs: Array, schedule: Schedule
 ) -> tuple[Array, Array]:
     reader = network.bind({"params": params}).readers[way]
-    if not (cell := reader.cell):
+    if not reader.recurrent:
         return carried, inputs
+
+    step = reader.gru.step
 
     def advance(group: Array, states: Array) -> Array:
         # Lanes past the group's end hold later posts, whose own group will write over them.
         posts = jax.lax.dynamic_slice_in_dim(schedule.order, schedule.groups[group], _LANES)
-        return states.at[posts].set(cell(states[schedule.previous[posts]], inputs[posts]), mode="drop")
+        return states.at[posts].set(step(states[schedule.previous[posts]], inputs[posts]), mode="drop")
 
     states = jnp.zeros((_NO_POST, reader.hidden)).at[_CARRIED].set(carried)
     states = jax.lax.fori_loop(0, schedule.count, advance, states)[:BLOCK]
-    return states[-1], reader.scores(states)
+    return states[-1], reader.output(states)
 
 
 def for_one_run(function: Callable[..., Any], own: int, donate: bool = False) -> Callable[..., Any]:
-    return jax.jit(function, donate_argnums=(0,) if donate else ())
+    return compiled(function, donate)
 
 
 class Scorer:
