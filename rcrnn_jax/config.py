@@ -5,14 +5,14 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
 from rcrnn_jax.errors import UserError, nearest
 from rcrnn_jax.files import import_file
 
-ConfigLike = str | os.PathLike[str] | ConfigDict | Mapping[str, Any] | None
+ConfigLike: TypeAlias = str | os.PathLike[str] | ConfigDict | Mapping[str, Any] | None
 COLUMN_ROLES = ("id", "user", "time", "text", "label", "split")
 
 # Stored runs are identified by how they differ from these values. So a value here never changes,
@@ -138,7 +138,7 @@ def from_settings(settings: Mapping[str, Any]) -> ConfigDict:
 
 
 def flatten(tree: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    settings = {}
+    settings: dict[str, Any] = {}
     for name, value in tree.items():
         key = f"{prefix}{name}"
         is_group = isinstance(value, ConfigDict | Mapping) and key not in DEFAULTS

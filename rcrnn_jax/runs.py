@@ -119,14 +119,15 @@ def train(
 
     With a `workdir` the run is saved there, and the same call resumes it or returns its result.
     """
-    config = get_config(config)
-    dataset = load_dataset(data, config.data)
-    method, hardware = find_method(config.method)(config, dataset), Hardware(data_parallel=data_parallel)
+    chosen = get_config(config)
+    dataset = load_dataset(data, chosen.data)
+    method, hardware = find_method(chosen.method)(chosen, dataset), Hardware(data_parallel=data_parallel)
+    identity = identify(chosen, method)
     if workdir is None:
-        (fit,) = method.fit([Job(config, on_epoch=_tell_epoch)], hardware)
+        (fit,) = method.fit([Job(chosen, on_epoch=_tell_epoch)], hardware)
         return make_tagger(fit, dataset)
 
-    folder, identity = RunFolder(Path(workdir)), identify(config, method)
+    folder = RunFolder(Path(workdir))
     with exclusively(folder.path):
         folder.claim(identity)
         if folder.metrics.exists() and folder.model.exists():
@@ -137,7 +138,7 @@ def train(
             folder.write_history(history)
             _tell_epoch(history)
 
-        (fit,) = method.fit([Job(config, checkpoint=folder.checkpoint, on_epoch=on_epoch)], hardware)
+        (fit,) = method.fit([Job(chosen, checkpoint=folder.checkpoint, on_epoch=on_epoch)], hardware)
         tagger = make_tagger(fit, dataset)
         folder.write_history(fit.history)
         folder.finish(tagger)

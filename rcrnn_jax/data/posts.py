@@ -16,7 +16,7 @@ from rcrnn_jax.data.times import DAY, parse_times
 from rcrnn_jax.errors import UserError
 
 MAX_CHARACTERS = 100_000
-_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d\d")
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d|\d{16}\.0")
 _DEV_NAMES = ("val", "valid", "validation", "development")
 _SPLIT_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(_DEV_NAMES, "dev")
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -56,12 +57,15 @@ def _wording(text: str) -> str:
     return " ".join(words)[:100] if len(words) >= 5 else ""
 
 
-def lottery(keys: np.ndarray | list[str], seed: int) -> np.ndarray:
-    """A random order that depends on the keys alone, not on the rows' order or the library's version."""
-    tickets = [
-        hashlib.md5(f"{seed} {key}".encode(errors="replace"), usedforsecurity=False).digest() for key in keys
-    ]
-    return np.argsort(np.array(tickets, "S16"), kind="stable")
+def lottery(keys: Iterable[str], seed: int) -> np.ndarray:
+    """A random order that depends on the keys alone."""
+    return np.argsort(tickets(keys, seed), kind="stable")
+
+
+def tickets(keys: Iterable[str], seed: int) -> np.ndarray:
+    """A number from [0, 1) for each key."""
+    hashes = (hashlib.blake2b(f"{seed} {key}".encode(errors="replace"), digest_size=4) for key in keys)
+    return np.frombuffer(b"".join(each.digest() for each in hashes), "<u4") / 2**32
 
 
 def _draw(group: np.ndarray, labelled: np.ndarray, names: list[str], seed: int) -> list[str]:

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ from rcrnn_jax.data.columns import ColumnNames
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import format_of, open_bytes, staged
 
-Source = str | os.PathLike[str] | pd.DataFrame | Sequence[Mapping[str, Any]] | Sequence[str]
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Sequence[Mapping[str, Any]] | Sequence[str]
 BUILT_IN_CORPUS = Path(__file__).with_name("starter.csv")
 _WRITABLE = (".csv", ".tsv", ".jsonl", ".parquet")
 
@@ -94,7 +94,7 @@ def _read_delimited(file: IO[bytes], name: str, chosen: ColumnNames) -> Table:
     return Table(frame.iloc[:, used], name, lines)
 
 
-def _read_jsonl(file: IO[bytes], name: str, _: ColumnNames) -> Table:
+def _read_jsonl(file: IO[bytes], name: str, chosen: ColumnNames) -> Table:
     rows, lines = [], []
     for number, line in enumerate(_decode(file).split("\n"), 1):
         if not line.strip():
@@ -110,7 +110,7 @@ def _read_jsonl(file: IO[bytes], name: str, _: ColumnNames) -> Table:
     return Table(pd.DataFrame(rows, dtype=object), name, lines)
 
 
-def _read_parquet(file: IO[bytes], name: str, _: ColumnNames) -> Table:
+def _read_parquet(file: IO[bytes], name: str, chosen: ColumnNames) -> Table:
     import pyarrow.parquet as pq
 
     try:

@@ -31,7 +31,7 @@ def parse_times(cells: list[str], date_order: str, where: Callable[[int], str]) 
         if rest.empty:
             break
         seconds = seconds.fillna(parser(rest))
-    for row in np.flatnonzero(seconds.isna() & (texts != "")):
+    for row in texts.index[seconds.isna() & (texts != "")]:
         raise UserError(
             f"{where(row)}: '{texts[row][:40]}' cannot be read as a time. Write it like 2024-03-04 15:30 "
             "+01:00, or keep the rows' order with --config.data.columns.time=''."

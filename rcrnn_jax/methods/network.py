@@ -19,7 +19,7 @@ from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.files import digest, read_json, staged, write_json
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model
 from rcrnn_jax.models import custom
-from rcrnn_jax.models.network import build_network
+from rcrnn_jax.models.network import build_encoder, build_network
 from rcrnn_jax.text.sources import build_vocabulary
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.vocabulary import Encoded, TextEncoder, Vocabulary
@@ -114,10 +114,14 @@ class NetworkMethod(Method):
 
     @cached_property
     def inputs(self) -> dict[str, str]:
-        inputs = {}
-        if ":" in self.config.encoder.name:
-            inputs["encoder source"] = custom.source_fingerprint(custom.find_class(self.config.encoder.name))
-        return inputs | {"word vectors": self._texts[0].vocabulary.fingerprint}
+        vocabulary, source = self._texts[0].vocabulary, self.config.vectors.source
+        # word2vec follows from the data, but its last digits depend on the CPU that trained it.
+        inputs = {"word vectors": source if source == "word2vec" else vocabulary.fingerprint}
+        if isinstance(encoder := build_encoder(self.config.encoder, jnp.float32), custom.Custom):
+            table = vocabulary.vectors
+            custom.check_call(encoder, self.config.vectors.dim if table is None else table.shape[1])
+            inputs["encoder source"] = custom.source_fingerprint(encoder.module_class)
+        return inputs
 
     @property
     def _texts(self) -> tuple[TextEncoder, dict[str, Encoded]]:
@@ -140,8 +144,6 @@ class NetworkMethod(Method):
             build_network(config, dataset.classes, len(text.vocabulary), jnp.dtype(d))
             for d in (precision, "float32")
         )
-        if isinstance(network.encoder, custom.Custom):
-            custom.check_call(network.encoder, config.vectors.dim if table is None else table.shape[1])
         starts, labels = dataset.splits["train"].starts, dataset.targets["train"]
         sizes = config.train.batch_posts, config.train.window
         train = TrainingSet(encoded["train"], starts, labels, network.encoder.gap, *sizes)

@@ -7,6 +7,7 @@ recurrent matrix, where Flax's and cuDNN's cells apply it after.
 """
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -81,7 +82,7 @@ def _scan_backward(backward: bool, saved: tuple, state_gradients: Array) -> tupl
     r, z, c = _gates(matrices, before, inputs)
     to_gates, to_candidate = matrices[0].T, matrices[1].T
 
-    def step(carried: Array, now: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+    def step(carried: Array, now: Any) -> tuple[Array, tuple[Array, Array]]:
         own, h, r, z, c, reset = now
         total = carried + own
         d_candidate = total * (1 - z) * (1 - c * c)

@@ -51,7 +51,7 @@ class Packed:
         if len(self.tiers) == 1:
             return function(self.starts, self.lengths, self.tiers[0].words)
         order = jnp.argsort(-self.lengths)
-        starts, lengths = self.starts[order], self.lengths[order]
+        starts, lengths = jnp.take(self.starts, order), jnp.take(self.lengths, order)
         parts, first = [], 0
         for posts, words in self.tiers:
             parts.append(function(starts[first : first + posts], lengths[first : first + posts], words))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
@@ -57,9 +58,8 @@ class Vocabulary:
 
     @staticmethod
     def load(folder: Path) -> "Vocabulary":
-        return Vocabulary(
-            **read_json(folder / "vocabulary.json"), **load_file(folder / "vectors.safetensors")
-        )
+        entries, arrays = read_json(folder / "vocabulary.json"), load_file(folder / "vectors.safetensors")
+        return Vocabulary(entries["words"], entries["tokenizer"], arrays.get("vectors"))
 
 
 def _word_lookup(words: Sequence[str]) -> Lookup:
@@ -71,7 +71,7 @@ def _subword_lookup(definition: str) -> Lookup:
     from tokenizers import Tokenizer
 
     settings = json.loads(definition) | {"padding": None, "truncation": None}
-    tokenizer = Tokenizer.from_str(json.dumps(settings))
+    tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
     if hasattr(tokenizer, "compile"):  # a step from tokenizers 1.0 on; transformers still needs 0.23
         tokenizer = tokenizer.compile()
     name = settings["model"].get("unk_token")

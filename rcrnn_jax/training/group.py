@@ -1,6 +1,6 @@
 """A group of runs on their devices: seat one, train all for an epoch, score dev, read one back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -92,11 +92,11 @@ class Group:
             lambda x: np.array(x)[address.argmin(), ...], self._take(part(self._slots), address)
         )
 
-    def train_epoch(self, plans: Sequence[np.ndarray | None], advance: Callable[[float], Any]) -> np.ndarray:
-        """Takes each seat through its plan, None for an idle one. Returns the summed losses."""
-        counts = np.array([0 if plan is None else len(plan) for plan in plans])
+    def train_epoch(self, plans: Mapping[int, np.ndarray], advance: Callable[[float], Any]) -> np.ndarray:
+        """Takes each seat that has a plan through it, and leaves the others. Returns the summed losses."""
+        counts = np.array([len(plans.get(seat, ())) for seat in range(self.fleet.seats)])
         for first in range(0, counts.max(), CHUNK):
-            batches = self._batches([None if plan is None else plan[first : first + CHUNK] for plan in plans])
+            batches = self._batches({seat: plan[first : first + CHUNK] for seat, plan in plans.items()})
             count = self.fleet.spread(np.clip(counts - first, 0, CHUNK).astype(np.int32)).max(1)
             self._slots.step.block_until_ready()  # the last chunk ran while this one was packed
             self._slots = self._chunk(self._slots, batches, self._table, count)
@@ -110,13 +110,12 @@ class Group:
     def end_epoch(self, improved: Sequence[bool]) -> None:
         self._slots = self._end_epoch(self._slots, self.fleet.spread(improved))
 
-    def _batches(self, chunks: Sequence[np.ndarray | None]) -> Batch:
+    def _batches(self, chunks: Mapping[int, np.ndarray]) -> Batch:
         devices, layout = len(self.fleet.devices), self._layout
         shards = devices if self.fleet.sharded else 1
-        steps = np.full((len(chunks), CHUNK, shards * layout.rows, layout.slots), EMPTY, np.int32)
-        for seat, chunk in enumerate(chunks):
-            if chunk is not None:
-                steps[seat, : len(chunk), : chunk.shape[1]] = chunk
+        steps = np.full((self.fleet.seats, CHUNK, shards * layout.rows, layout.slots), EMPTY, np.int32)
+        for seat, chunk in chunks.items():
+            steps[seat, : len(chunk), : chunk.shape[1]] = chunk
         steps = steps.reshape(-1, shards, layout.rows, layout.slots).swapaxes(0, 1)
         batches = self.train.batches(steps.reshape(-1, layout.rows, layout.slots), layout)
         batches = jax.tree.map(lambda x: x.reshape(devices, self.fleet.slots, CHUNK, *x.shape[1:]), batches)

@@ -16,6 +16,7 @@ from rcrnn_jax.training.group import Group
 from rcrnn_jax.training.step import Settings
 
 _WORK_PER_SAVE = 20  # checkpoints take at most about a twentieth of the time
+_SAVE_SECONDS = 0.075  # for one run, until it has been measured
 
 
 @dataclass(eq=False)
@@ -42,9 +43,9 @@ class Run:
 def train_runs(
     group: Group, runs: Sequence[Run], labelled: int, dev_macro_f1: Callable[[np.ndarray], float]
 ) -> Iterator[tuple[Run, Any]]:
-    """Yields each run as it stops, with its best weights, or None if it diverged. A waiting run takes its seat."""
+    """Yields each run as it stops, with its best weights or, if it diverged, None. Its seat is refilled."""
     waiting, seats = deque(runs), list[Run | None]([None] * group.fleet.seats)
-    next_save = 0.0
+    next_save = time.perf_counter() + _WORK_PER_SAVE * _SAVE_SECONDS * (len(seats) - 1)
     with progress_bar(total=1, bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}") as bar:
         while waiting or any(seats):
             for seat in [seat for seat, run in enumerate(seats) if run is None][: len(waiting)]:
@@ -54,7 +55,7 @@ def train_runs(
             bar.set_description_str(_describe(list(active.values()), len(waiting)))
 
             began = time.perf_counter()
-            plans = [run and group.train.plan(int(run.settings["seed"]), len(run.history)) for run in seats]
+            plans = {s: group.train.plan(int(r.settings["seed"]), len(r.history)) for s, r in active.items()}
             losses, scores = (
                 group.train_epoch(plans, lambda share: bar.update(share * 0.999)),
                 group.dev_scores(),

@@ -1,6 +1,7 @@
 """Timelines into rows, rows into steps, steps into arrays. All on the host, in NumPy."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from rcrnn_jax.training.layout import Layout, derive_layout, round_up
 EMPTY = -1  # in place of a post's or a row's index
 
 
-def lay_out(posts: Encoded, index: np.ndarray, positions: int, gap: int) -> tuple[np.ndarray, np.ndarray]:
+def lay_out(posts: Encoded, index: np.ndarray, positions: int, gap: int) -> tuple[Any, Any]:
     """The word ids [batches, positions] and lengths [batches, posts] of the posts that `index` names."""
     lengths = np.where(index == EMPTY, 0, posts.lengths[index])
     targets = (lengths + gap).cumsum(1) - (lengths + gap) + positions * np.arange(len(index))[:, None]
@@ -26,7 +27,7 @@ def lay_out(posts: Encoded, index: np.ndarray, positions: int, gap: int) -> tupl
 
 
 def cut_windows(starts: np.ndarray, window: int) -> np.ndarray:
-    """Where windows start, when each timeline is cut into the fewest equal parts of at most `window` posts."""
+    """Where windows start, with each timeline cut into the fewest equal parts of up to `window` posts."""
     firsts = np.flatnonzero(starts)
     sizes = np.diff(firsts, append=len(starts))
     size = np.repeat(sizes, sizes)
@@ -69,7 +70,7 @@ class TrainingSet:
         self._starts, self._labels = np.append(starts, True), np.append(labels, UNLABELLED).astype(np.int32)
 
     def plan(self, seed: int, epoch: int) -> np.ndarray:
-        """An epoch as post indexes, [steps, rows, slots]. A step takes shuffled rows for as long as they fit."""
+        """An epoch as post indexes, [steps, rows, slots]. A step takes shuffled rows while they fit."""
         order = np.random.default_rng([seed, epoch]).permutation(len(self._costs))
         totals = np.pad(self._costs[order].cumsum(0), ((1, 0), (0, 0))).T
         reaches = [
@@ -106,7 +107,8 @@ def share_words(batch: Batch, room: int) -> Batch:
     """
     ids = np.asarray(batch.posts.tokens)
     steps = ids.reshape(-1, ids.shape[-1])
-    words, tokens = np.zeros((len(steps), room), np.int32), np.zeros_like(steps)
+    words: Any = np.zeros((len(steps), room), np.int32)
+    tokens: Any = np.zeros_like(steps)
     place = np.zeros(ids.max() + 1, np.int32)
     for i, step in enumerate(steps):
         distinct = np.unique(step[step > 0])

@@ -26,7 +26,7 @@ _CARRIED, _FRESH, _NO_POST = BLOCK, BLOCK + 1, BLOCK + 2  # rows after the block
 
 
 class Schedule(NamedTuple):
-    """The order in which to compute a block's states: every timeline's first post, every second, and so on."""
+    """The order of a block's states: every timeline's first post, then every second, and so on."""
 
     order: Any
     groups: Any  # where each group of up to _LANES independent posts starts in `order`
@@ -57,15 +57,13 @@ def plan_blocks(posts: Encoded, starts: np.ndarray, gap: int, backward: bool) ->
 def _by_length(posts: Encoded, index: np.ndarray, gap: int) -> Iterator[tuple[Packed, np.ndarray]]:
     lengths, shorter = posts.lengths[index], -1
     for tier in scoring_tiers(int(lengths.max())):
-        places = np.flatnonzero((lengths > shorter) & (lengths <= tier.words)).astype(np.int32)
-        places = np.pad(places, (0, -len(places) % tier.posts), constant_values=_NO_POST).reshape(
-            -1, tier.posts
-        )
+        found = np.flatnonzero((lengths > shorter) & (lengths <= tier.words)).astype(np.int32)
+        padded = np.pad(found, (0, -len(found) % tier.posts), constant_values=_NO_POST)
+        places = padded.reshape(-1, tier.posts)
         members = np.where(places == _NO_POST, EMPTY, index.take(places, mode="clip"))
-        for *batch, place in zip(
-            *lay_out(posts, members, tier.posts * (tier.words + gap), gap), places, strict=True
-        ):
-            yield Packed(batch[0], batch[1], gap, (tier,)), place
+        tokens, sizes = lay_out(posts, members, tier.posts * (tier.words + gap), gap)
+        for batch in range(len(places)):
+            yield Packed(tokens[batch], sizes[batch], gap, (tier,)), places[batch]
         shorter = tier.words
 
 

@@ -98,7 +98,7 @@ class Learner:
             each = losses.ranking(scores, labels, settings["loss.gamma"], *margins)
         else:
             each = losses.cross_entropy(scores, labels)
-        return (each * settings["loss.class_weights"][labels]).sum()
+        return (each * jnp.take(settings["loss.class_weights"], labels)).sum()
 
     def _optimizer(self, settings: Settings) -> optax.GradientTransformation:
         rate = settings["train.learning_rate"]

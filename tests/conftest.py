@@ -1,0 +1,45 @@
+import os
+import tempfile
+
+_CACHE = tempfile.TemporaryDirectory(prefix="rcrnn-tests-")
+os.environ |= {  # before JAX is imported; the commands that tests start inherit them
+    "JAX_NUM_CPU_DEVICES": "2",
+    "JAX_DEFAULT_MATMUL_PRECISION": "highest",
+    "JAX_COMPILATION_CACHE_DIR": _CACHE.name,
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "HF_HUB_OFFLINE": "1",
+}
+
+import hypothesis  # noqa: E402
+import pytest  # noqa: E402
+from helpers import small_config, timelines  # noqa: E402
+
+import rcrnn_jax  # noqa: E402
+from rcrnn_jax.console import log  # noqa: E402
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def workdir(tmp_path_factory):
+    """A finished run on `timelines()`."""
+    folder = tmp_path_factory.mktemp("run")
+    rcrnn_jax.train(timelines(), small_config({"train.epochs": 12}), folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tagger(workdir):
+    return rcrnn_jax.load(workdir)
+
+
+@pytest.fixture
+def said(caplog):
+    """Returns all that has been logged so far."""
+    log.addHandler(caplog.handler)
+    yield lambda: caplog.text
+    log.removeHandler(caplog.handler)

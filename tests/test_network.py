@@ -1,0 +1,151 @@
+"""The packed, compiled network against the plain reference."""
+
+from dataclasses import replace
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+import reference
+from helpers import small_config
+
+from rcrnn_jax.data.labels import Classes
+from rcrnn_jax.models.network import build_network
+from rcrnn_jax.models.packed import Tier
+from rcrnn_jax.text.vocabulary import Encoded
+from rcrnn_jax.training.packing import EMPTY, TrainingSet, share_words
+from rcrnn_jax.training.scoring import BLOCK, Scorer
+from rcrnn_jax.training.step import Learner, traced_settings
+
+WORDS, CLASSES, COUNTS = 40, Classes(("B", "D", "I", "N"), True), np.array([2, 4, 5, 20])
+OWN = "own_encoders:MeanOfTanh"
+
+
+class Case:
+    """Random posts, with an empty one, a single word, a repeated word and a long one, in a random network."""
+
+    def __init__(self, overrides, sizes=(4, 1, 3, 2, 1, 1, 2), lengths=(0, 1, 9, 30, 2, 0)):
+        rng, self.config = np.random.default_rng(0), small_config(overrides)
+        lengths = np.r_[lengths, rng.integers(1, 8, sum(sizes) - len(lengths))].astype(int)
+        self.posts = [rng.integers(1, WORDS, n) for n in lengths]
+        self.posts[2][:] = 7
+        self.encoded = Encoded(np.concatenate(self.posts), lengths)
+        self.timelines = np.split(np.arange(len(lengths)), np.cumsum(sizes)[:-1])
+        self.starts = np.isin(np.arange(len(lengths)), [timeline[0] for timeline in self.timelines])
+        self.labels = np.where(np.arange(len(lengths)) == 3, -1, rng.integers(4, size=len(lengths)))
+
+        self.network = build_network(self.config, CLASSES, WORDS)
+        self.learner = Learner(self.network, self.config.loss.name, "adadelta", dropout=False)
+        train = TrainingSet(self.encoded, self.starts, self.labels, self.network.encoder.gap, 20, 4)
+        self.step = train.plan(0, 0)[:1]
+        slots = self.step.size
+        layout = replace(train.layout, tiers=(Tier(3, 32), Tier(slots - 3, 8)))
+        self.batch = jax.tree.map(lambda x: x[0], train.batches(self.step, layout))
+        settings = traced_settings(self.config, COUNTS, True)
+        shapes = jax.eval_shape(self.learner.start, settings, None, self.batch)
+        self.params = jax.tree.map(lambda x: rng.normal(0, 0.4, x.shape).astype("f4"), shapes.params)
+        optimizer = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes.optimizer)
+        self.slot = type(shapes)(settings, self.params, self.params, optimizer, np.int32(0), np.float32(0))
+
+    def plain_scores(self, params):
+        params = jax.tree.map(np.float64, params)
+        parts = [
+            reference.timeline_scores(params, [self.posts[i] for i in t], self.config) for t in self.timelines
+        ]
+        return np.concatenate(parts)
+
+    def plain_loss(self, params):
+        loss = reference.ranking_loss if self.config.loss.name == "ranking" else reference.cross_entropy
+        weights = COUNTS[-1] / COUNTS if self.config.loss.class_weights else np.ones(4)
+        pairs = zip(self.plain_scores(params), self.labels, strict=True)
+        return sum(weights[label] * loss(scores, label) for scores, label in pairs if label >= 0)
+
+    def tagged(self):
+        scorer = Scorer(self.network)
+        features = scorer.word_features(self.params, (None, np.arange(WORDS)))
+        return scorer(self.params, features, scorer.plan(self.encoded, self.starts), len(self.starts))
+
+
+VARIANTS = {
+    "rcrnn": {},
+    "several widths": {"encoder.widths": (1, 2, 4), "sequence.name": "linear"},
+    "1-max": {"encoder.widths": (1,), "encoder.pool": 1, "sequence.name": "feed_forward"},
+    "average": {"encoder.name": "average", "sequence.name": "bigru", "loss.name": "cross_entropy"},
+    "attention": {"encoder.name": "gru_attention", "loss.name": "cross_entropy", "loss.class_weights": 1},
+    "own": {"encoder.name": OWN, "sequence.name": "bigru"},
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_scores_and_gradients_match_the_reference(variant):
+    case, rng = Case(VARIANTS[variant]), np.random.default_rng(1)
+    expected, posts = case.plain_scores(case.params), case.step.ravel()
+    assert sorted(posts[posts != EMPTY]) == list(range(len(expected)))
+    np.testing.assert_allclose(case.tagged(), expected, atol=2e-5)
+
+    @jax.jit
+    def packed(batch):
+        loss, gradients = jax.value_and_grad(case.learner.summed_loss)(case.params, case.slot, batch, None)
+        return case.network.apply({"params": case.params}, None, batch), loss, gradients
+
+    results = [packed(batch) for batch in (case.batch, share_words(case.batch, 64))]
+    for scores, loss, _ in results:
+        np.testing.assert_allclose(scores[posts != EMPTY], expected[posts[posts != EMPTY]], atol=2e-5)
+        assert float(loss) == pytest.approx(case.plain_loss(case.params), rel=1e-5)
+
+    leaves, tree = jax.tree.flatten(jax.tree.map(np.float64, case.params))
+    for index in [*range(len(leaves))] * 2:  # central differences along random directions in each array
+        nudge = 1e-6 * rng.normal(size=leaves[index].shape)
+        up, down = (
+            case.plain_loss(
+                tree.unflatten([x + sign * nudge if i == index else x for i, x in enumerate(leaves)])
+            )
+            for sign in (1, -1)
+        )
+        for _, _, gradients in results:
+            slope = (np.asarray(jax.tree.leaves(gradients)[index]) * nudge).sum() / 1e-6
+            assert slope == pytest.approx((up - down) / 2e-6, rel=1e-3, abs=1e-3)
+
+
+def test_a_step_is_l2_then_clipping_then_adadelta():
+    case = Case({"train.l2": 0.01, "train.clip": 0.25, "train.learning_rate": 1.0})
+    gradient = jax.jit(
+        partial(jax.grad(case.learner.summed_loss), slot=case.slot, batch=case.batch, table=None)
+    )
+    weights, tree = jax.tree.flatten(case.params)
+    squares, moves, slot = [0.0] * len(weights), [0.0] * len(weights), case.slot
+    for _ in range(3):
+        raw = jax.tree.leaves(gradient(tree.unflatten(weights)))
+        full = [
+            g / (case.labels >= 0).sum() + 0.02 * w * (w.ndim > 1) for g, w in zip(raw, weights, strict=True)
+        ]
+        norm = np.sqrt(sum((g**2).sum() for g in full))
+        assert norm > 0.25
+        for i, g in enumerate(np.asarray(0.25 * g / norm) for g in full):
+            squares[i] = 0.95 * squares[i] + 0.05 * g**2
+            move = np.sqrt((moves[i] + 1e-6) / (squares[i] + 1e-6)) * g
+            moves[i], weights[i] = 0.95 * moves[i] + 0.05 * move**2, weights[i] - move
+        slot = jax.jit(case.learner.step)(slot, case.batch, None)
+    for found, expected in zip(jax.tree.leaves(slot.params), weights, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("sequence", ["gru", "bigru"])
+def test_timelines_across_blocks_are_exact(sequence):
+    sizes = (3, 2 * BLOCK + 7, *[2] * 70, BLOCK - 150, 1, 40)
+    case = Case({"encoder.name": "average", "sequence.name": sequence}, sizes)
+    np.testing.assert_allclose(case.tagged(), case.plain_scores(case.params), atol=2e-5)
+
+
+def test_a_timeline_of_100000_posts_carries_its_state_throughout():
+    case = Case({"encoder.name": "average"}, (100_000,))
+    case.params["readers_0"]["gru"]["bias"][5:10] = 7  # an update gate that remembers for thousands of posts
+    np.testing.assert_allclose(case.tagged(), case.plain_scores(case.params), atol=1e-3)
+
+
+@pytest.mark.parametrize("encoder", ["cnn", "average", "gru_attention", OWN])
+def test_posts_without_a_known_word_have_finite_scores_and_gradients(encoder):
+    case = Case({"encoder.name": encoder}, lengths=[0] * 14)
+    gradients = jax.jit(jax.grad(case.learner.summed_loss))(case.params, case.slot, case.batch, None)
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves(gradients))
+    np.testing.assert_allclose(case.tagged(), case.plain_scores(case.params), atol=2e-5)
