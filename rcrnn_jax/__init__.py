@@ -6,15 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rcrnn_jax.config import get_config
     from rcrnn_jax.errors import UserError
+    from rcrnn_jax.reports.report import report
     from rcrnn_jax.runs import train
+    from rcrnn_jax.sweeps.sweep import sweep
     from rcrnn_jax.tagger import Tagger, load
 
-__all__ = ["Tagger", "UserError", "get_config", "load", "train"]
+__all__ = ["Tagger", "UserError", "get_config", "load", "report", "sweep", "train"]
 _HOMES = {
     "Tagger": "tagger",
     "UserError": "errors",
     "get_config": "config",
     "load": "tagger",
+    "report": "reports.report",
+    "sweep": "sweeps.sweep",
     "train": "runs",
 }
 

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -58,10 +58,14 @@ DEFAULTS: dict[str, Any] = {
     "train.clip": 1.0,
     "train.dropout": 0.0,
     "train.precision": "auto",
+    "linear.classifier": "svm",
+    "linear.ngrams": 3,
+    "linear.c": 1.0,
 }
 
+_PAPER_DATA: dict[str, Any] = {"data.max_none_share": 0.85, "data.leave_out_awareness": True}
 PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {"data.max_none_share": 0.85, "data.leave_out_awareness": True},
+    "paper": _PAPER_DATA,
     "fast": {
         "loss.name": "cross_entropy",
         "loss.class_weights": 0.5,
@@ -69,12 +73,16 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.learning_rate": 1e-3,
         "train.dropout": 0.3,
     },
+    "svm": _PAPER_DATA | {"method": "linear", "loss.class_weights": 1.0},
+    "logistic": _PAPER_DATA | {"method": "linear", "linear.classifier": "logistic"},
+    "guess": _PAPER_DATA | {"method": "guess"},
 }
 DEFAULT_PRESET = "fast"
 
 ENCODERS = ("average", "cnn", "gru_attention")
 _CHOICES = {
-    "method": ("network",),
+    "method": ("network", "linear", "guess"),
+    "linear.classifier": ("svm", "logistic"),
     "data.date_order": ("auto", "day_first", "month_first"),
     "sequence.name": ("linear", "feed_forward", "gru", "bigru"),
     "loss.name": ("ranking", "cross_entropy"),
@@ -106,18 +114,20 @@ def get_config(base: ConfigLike = None, overrides: Mapping[str, Any] | None = No
         settings = PRESETS[base]
     elif isinstance(base, str | os.PathLike):
         return get_config(call_config_file(Path(base), PRESETS), overrides)
+    elif base and "cells" in base:
+        raise UserError("That config is a grid. Run it with `rcrnn sweep`.")
     else:
         settings = PRESETS[DEFAULT_PRESET] | flatten(base or {})
     return from_settings(settings | flatten(overrides or {}))
 
 
-def call_config_file(path: Path, names: Mapping[str, Any]) -> Any:
-    """What the file's `get_config()` returns. `names` are those that the user might have meant."""
+def call_config_file(path: Path, names: Iterable[str], *arguments: str) -> Any:
+    """What the file's `get_config` returns. `names` are those that the user might have meant."""
     if path.suffix != ".py":
         raise UserError(f"There is no config named '{path}'. Give a .py file or one of: {', '.join(names)}.")
     module = import_file(path)
     try:
-        config = module.get_config()
+        config = module.get_config(*arguments)
     except Exception as error:
         raise UserError(f"get_config() in {path} failed: {type(error).__name__}: {error}") from error
     if not isinstance(config, ConfigDict | Mapping):

@@ -7,7 +7,7 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -28,9 +28,20 @@ def staged(path: Path) -> Iterator[Path]:
         shutil.rmtree(stage, ignore_errors=True)
 
 
+def write_once(path: Path, write: Callable[[Path], object]) -> None:
+    """For what is named after its content, and which several processes may set out to write at once."""
+    try:
+        if not path.exists():
+            with staged(path) as draft:
+                write(draft)
+    except OSError:
+        if not path.exists():
+            raise
+
+
 def write_text(path: Path, text: str) -> None:
     with staged(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")  # for half an emoji
 
 
 def write_json(path: Path, value: Any) -> None:

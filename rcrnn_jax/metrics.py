@@ -17,38 +17,45 @@ def _percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return 100 * part / np.maximum(whole, 1)
 
 
-def f1(counts: np.ndarray) -> np.ndarray:
-    return _percent(2 * counts.diagonal(), counts.sum(0) + counts.sum(1))
+def f1(right: np.ndarray, support: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """From counts a class."""
+    return _percent(2 * right, support + predicted)
 
 
-def of_interest(counts: np.ndarray, classes: Classes) -> np.ndarray:
+def of_interest(support: np.ndarray, classes: Classes) -> np.ndarray:
     """The classes that macro F1 is over: those with a gold post, other than none."""
-    present = counts.sum(1) > 0
+    present = support > 0
     if classes.has_none:
-        present[len(classes.names) - 1] = False
+        present[..., len(classes.names) - 1] = False
     return present
 
 
-def macro_f1(counts: np.ndarray, classes: Classes) -> float:
-    over = of_interest(counts, classes)
-    return float(f1(counts)[over].mean()) if over.any() else 0.0
+def macro_f1(right: np.ndarray, support: np.ndarray, predicted: np.ndarray, classes: Classes) -> np.ndarray:
+    """From counts along the last axis; 0 without a class of interest."""
+    over = of_interest(support, classes)
+    return (f1(right, support, predicted) * over).sum(-1) / np.maximum(over.sum(-1), 1)
+
+
+def totals(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each class's right, gold and predicted posts in a confusion matrix."""
+    return counts.diagonal(), counts.sum(1), counts.sum(0)
 
 
 def measure(labels: np.ndarray, scores: np.ndarray, classes: Classes) -> dict[str, Any]:
     """Every figure for one split, in percent. `labels` are as written, '' for unlabelled."""
     gold, names = classes.number(labels)
     counts = confusion(gold, scores.argmax(-1), len(names))
-    right, support = counts.diagonal(), counts.sum(1)
+    right, support, predicted = totals(counts)
     columns = {
-        "precision": _percent(right, counts.sum(0)),
+        "precision": _percent(right, predicted),
         "recall": _percent(right, support),
-        "f1": f1(counts),
+        "f1": f1(right, support, predicted),
         "support": support,
     }
     return {
-        "macro_f1": macro_f1(counts, classes),
+        "macro_f1": float(macro_f1(right, support, predicted, classes)),
         "accuracy": float(_percent(right.sum(), support.sum())),
-        "macro_over": [names[i] for i in np.flatnonzero(of_interest(counts, classes))],
+        "macro_over": [names[i] for i in np.flatnonzero(of_interest(support, classes))],
         "labels": list(names),
         "per_class": {name: {k: v[i].item() for k, v in columns.items()} for i, name in enumerate(names)},
         "confusion": counts.tolist(),

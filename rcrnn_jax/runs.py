@@ -24,13 +24,14 @@ from rcrnn_jax.methods.base import Fit, Hardware, History, Job, Method
 from rcrnn_jax.tagger import FORMAT_VERSION, Tagger, load
 
 
+def matters(key: str, config: ConfigDict) -> bool:
+    """Whether the key's value can change this config's result."""
+    return key == "method" or key.startswith("data.") or find_method(config.method).uses(key, config)
+
+
 def effective_settings(config: ConfigDict) -> dict[str, Any]:
-    """The settings that differ from the defaults and can change the result, as JSON holds them."""
-    uses = find_method(config.method).uses
-    settings = {
-        k: v for k, v in changed(config).items() if k == "method" or k.startswith("data.") or uses(k, config)
-    }
-    return json.loads(json.dumps(settings))
+    """The settings that matter and differ from the defaults, as JSON holds them."""
+    return json.loads(json.dumps({k: v for k, v in changed(config).items() if matters(k, config)}))
 
 
 def identify(config: ConfigDict, method: Method) -> dict[str, Any]:
@@ -43,11 +44,11 @@ def identify(config: ConfigDict, method: Method) -> dict[str, Any]:
 
 
 @contextmanager
-def exclusively(folder: Path) -> Iterator[None]:
-    """Holds the folder against other processes. The lock dies with its holder."""
+def exclusively(folder: Path, lock: str = ".lock") -> Iterator[None]:
+    """Holds one of the folder's locks against other processes. A lock dies with its holder."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        held = filelock.FileLock(folder / lock).acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(
             f"Another process is working in {folder}. Wait for it, or use another folder."
@@ -61,13 +62,25 @@ class RunFolder:
         self.path = path
         self.identity, self.checkpoint, self.model = path / "run.json", path / "checkpoint", path / "model"
         self.history, self.metrics = path / "history.jsonl", path / "metrics.json"
+        self.scores, self.diverged = path / "scores.safetensors", path / "diverged.json"  # in a sweep
+
+    @property
+    def status(self) -> str:
+        return "finished" if self.metrics.exists() else "diverged" if self.diverged.exists() else "waiting"
 
     def claim(self, identity: dict[str, Any]) -> None:
         """Makes the folder this run's, unless it holds another run or files that this one would replace."""
         if not self.identity.exists():
-            ours = (self.checkpoint, self.model, self.history, self.metrics, self.path / "model.json")
+            ours = (
+                self.checkpoint,
+                self.model,
+                self.history,
+                self.metrics,
+                self.path / "model.json",
+                self.path / "sweep.json",
+            )
             for path in filter(Path.exists, ours):
-                raise UserError(f"{path} exists, and belongs to no run. Use another --workdir.")
+                raise UserError(f"{path} exists, and belongs to no single run. Use another --workdir.")
             return write_json(self.identity, {"format_version": FORMAT_VERSION, **identity})
         held = read_json(self.identity)
         differing = [
@@ -86,6 +99,9 @@ class RunFolder:
     def write_history(self, history: History) -> None:
         write_text(self.history, "".join(json.dumps(epoch) + "\n" for epoch in history))
 
+    def read_history(self) -> History:
+        return [json.loads(line) for line in self.history.read_bytes().splitlines()]
+
     def finish(self, tagger: Tagger, shared: Path | None = None) -> None:
         """Writes metrics.json last: a run is finished when that exists."""
         if not self.model.exists():
@@ -95,12 +111,16 @@ class RunFolder:
             shutil.rmtree(leftover, ignore_errors=True)
 
 
+def divergence(fit: Fit) -> str:
+    return (
+        f"The loss is not finite in epoch {len(fit.history) + 1}, so {fit.job.name} was stopped. "
+        "Lower train.learning_rate or loss.gamma, or check the vectors and any encoder of your own."
+    )
+
+
 def make_tagger(fit: Fit, dataset: Dataset) -> Tagger:
     if fit.model is None:
-        raise UserError(
-            f"The loss is not finite in epoch {len(fit.history) + 1}, so {fit.job.name} was stopped. "
-            "Lower train.learning_rate or loss.gamma, or check the vectors and any encoder of your own."
-        )
+        raise UserError(divergence(fit))
     splits, classes = dataset.splits, dataset.classes
     figures = {
         name: metrics.measure(splits[name].label, scores, classes) for name, scores in fit.scores.items()

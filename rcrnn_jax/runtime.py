@@ -4,9 +4,18 @@ import os
 
 import platformdirs
 
+_MAX_CPU_DEVICES = 16  # one thread packs batches for all of them
+
 
 def keep_compiled_programs() -> None:
     """Caches compiled programs on disk for the next command. Call it before JAX is imported."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("rcrnn_jax"))
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**29))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+
+
+def split_cpu_into_devices() -> None:
+    """A core a device: independent runs use a CPU better than threads of one run do. Call it as above."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores, _MAX_CPU_DEVICES)))

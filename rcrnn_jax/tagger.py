@@ -99,6 +99,7 @@ class Tagger:
             "format_version": FORMAT_VERSION,
             "classes": vars(self.classes),
             "shared": shared and Path(os.path.relpath(shared, folder)).as_posix(),
+            "parameters": self.model.parameter_count,
             "config": flatten(self.config),
             "metrics": self.metrics,
         }
@@ -112,6 +113,8 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
     folder = given = Path(folder)
     if (folder / "model").is_dir():
         folder /= "model"
+    if (folder / "sweep.json").exists():
+        raise UserError(f"{folder} holds a sweep. Give one run's folder, from the run column of results.csv.")
     if not (folder / "model.json").is_file():
         way_out = (
             "Run its training command again to finish it"
@@ -125,8 +128,7 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
             raise UserError(
                 f"{folder} has format version {version}, not {FORMAT_VERSION}. Upgrade rcrnn_jax."
             )
-        config, saved = from_settings(description["config"]), description["classes"]
-        classes = Classes(tuple(saved["names"]), saved["has_none"], tuple(saved["left_out"]))
+        config, classes = from_settings(description["config"]), Classes.from_json(description["classes"])
         shared = description["shared"] and folder / description["shared"]
         model = find_method(config.method).model.load(folder, shared, config, classes)
         return Tagger(config, classes, model, description["metrics"])

@@ -8,6 +8,7 @@ import reference
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rcrnn_jax.data.labels import class_weights
 from rcrnn_jax.models import losses
 from rcrnn_jax.models.packed import Packed, Tier
 from rcrnn_jax.models.pooling import k_max
@@ -71,6 +72,6 @@ def test_cross_entropy_skips_unlabelled_posts_and_stays_finite():
 
 def test_class_weights_are_inverse_frequencies_with_none_at_one():
     counts = np.array([10, 80, 40])
-    assert losses.class_weights(counts, True, 1).tolist() == [4, 0.5, 1]
-    assert losses.class_weights(counts, False, 1).tolist() == [8, 1, 2]
-    assert losses.class_weights(counts, True, 0).tolist() == [1, 1, 1]
+    assert class_weights(counts, True, 1).tolist() == [4, 0.5, 1]
+    assert class_weights(counts, False, 1).tolist() == [8, 1, 2]
+    assert class_weights(counts, True, 0).tolist() == [1, 1, 1]

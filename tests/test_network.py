@@ -107,6 +107,13 @@ def test_scores_and_gradients_match_the_reference(variant):
             assert slope == pytest.approx((up - down) / 2e-6, rel=1e-3, abs=1e-3)
 
 
+def test_the_loops_that_accelerators_unroll_give_the_same(monkeypatch):
+    case = Case({})
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    loss, _ = jax.jit(jax.value_and_grad(case.learner.summed_loss))(case.params, case.slot, case.batch, None)
+    assert float(loss) == pytest.approx(case.plain_loss(case.params), rel=1e-5)
+
+
 def test_a_step_is_l2_then_clipping_then_adadelta():
     case = Case({"train.l2": 0.01, "train.clip": 0.25, "train.learning_rate": 1.0})
     gradient = jax.jit(

@@ -140,6 +140,6 @@ def test_a_workdir_takes_only_its_own_run(workdir, tagger):
 
 def test_a_strangers_files_are_not_overwritten(tmp_path):
     (tmp_path / "metrics.json").write_text("mine")
-    with pytest.raises(UserError, match="belongs to no run"):
+    with pytest.raises(UserError, match="belongs to no single run"):
         rcrnn_jax.train(timelines(), small_config(), tmp_path)
     assert (tmp_path / "metrics.json").read_text() == "mine"

@@ -1,14 +1,16 @@
 """One function a command."""
 
+import shlex
 import sys
 from argparse import Namespace
 from typing import Any
 
 import rcrnn_jax
-from rcrnn_jax.console import aligned
+from rcrnn_jax.console import aligned, log
 from rcrnn_jax.data.tables import check_output, write_stream, write_table
+from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import write_json
-from rcrnn_jax.runtime import keep_compiled_programs
+from rcrnn_jax.runtime import keep_compiled_programs, split_cpu_into_devices
 
 Overrides = dict[str, str]
 
@@ -42,6 +44,37 @@ def evaluate(flags: Namespace, overrides: Overrides) -> None:
     if flags.output:
         write_json(flags.output, figures)
     print(f"{score_tables(figures)}\n{headline(figures)}")
+
+
+def sweep(flags: Namespace, overrides: Overrides) -> None:
+    keep_compiled_programs()
+    split_cpu_into_devices()
+    if flags.dry_run:
+        from rcrnn_jax.sweeps.sweep import dry_run
+
+        return print(dry_run(flags.data, flags.config, flags.workdir, flags.seeds, overrides))
+    if not flags.workdir:
+        raise UserError("A sweep needs --workdir DIR, unless it is a --dry_run.")
+    results = rcrnn_jax.sweep(
+        flags.data,
+        flags.config,
+        flags.workdir,
+        flags.seeds,
+        overrides,
+        group_size=flags.group_size,
+        shard=flags.shard,
+    )
+    scores = results[results["chosen"]].groupby("cell", sort=False)[["dev_macro_f1", "test_macro_f1"]]
+    rows = [[cell, *(f"{mean:.2f}" for mean in means)] for cell, *means in scores.mean().itertuples()]
+    print(aligned([["Mean macro F1", "dev", "test"], *rows]).replace(" nan", "   -"))
+    return log.info(f"For error bars and plots: rcrnn report --workdir {shlex.quote(flags.workdir)}")
+
+
+def report(flags: Namespace, overrides: Overrides) -> None:
+    if overrides:
+        raise UserError("`report` takes no --config settings: it shows the sweep as it was run.")
+    page = rcrnn_jax.report(flags.workdir, flags.reference, tensorboard=flags.tensorboard)
+    print(page.with_name("tables.md").read_text(encoding="utf-8"))
 
 
 def headline(figures: dict[str, Any]) -> str:

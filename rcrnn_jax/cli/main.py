@@ -3,7 +3,8 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from absl.flags import argparse_flags
@@ -31,7 +32,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     train = command("train", "fit a model on labelled posts, or resume a killed run", _OVERRIDES)
     train.add_argument("--data", metavar="FILE", help=f"{_TABLE} (default: the built-in corpus)")
-    train.add_argument("--config", metavar="PRESET|FILE.py", help="fast (the default), paper, or a file")
+    train.add_argument(
+        "--config", metavar="PRESET|FILE.py", help="fast (default), paper, svm, logistic, guess"
+    )
     train.add_argument("--workdir", metavar="DIR", required=True, help="where the run and its model go")
     train.add_argument("--data_parallel", action="store_true", help="share each step among all devices")
 
@@ -48,7 +51,37 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--split", choices=("train", "dev", "test", "all"), help="default: test if the table has it, else all"
     )
+
+    sweep = command(
+        "sweep", "train a grid of configs over several seeds, or resume or extend one", _OVERRIDES
+    )
+    add_sweep_flags(sweep)
+    sweep.add_argument("--dry_run", action="store_true", help="list the runs and their groups; train nothing")
+    sweep.add_argument("--shard", metavar="I/N", type=_shard, default=(0, 1), help="share I of N, from 0")
+
+    report = command("report", "write a sweep's tables and HTML page", None)
+    report.add_argument("--workdir", metavar="DIR", required=True, help="the sweep's folder")
+    report.add_argument("--reference", metavar="CELL", help="compare with this cell, not the grid's choice")
+    report.add_argument("--tensorboard", action="store_true", help="also write learning curves for it")
     return parser
+
+
+def add_sweep_flags(parser: argparse.ArgumentParser) -> None:
+    """The flags that say what a sweep is. The launchers take them too."""
+    parser.add_argument("--config", metavar="GRID|FILE.py", required=True, help="paper_tables, a preset, ...")
+    parser.add_argument("--data", metavar="FILE", help=f"{_TABLE} (default: the built-in corpus)")
+    parser.add_argument("--seeds", metavar="N", type=int, help="runs a cell (default: the grid's, usually 5)")
+    parser.add_argument("--workdir", metavar="DIR", help="where the runs and results.csv go")
+    parser.add_argument(
+        "--group_size", metavar="N", type=int, help="runs a device at once (default: what fits)"
+    )
+
+
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal()):
+        raise argparse.ArgumentTypeError("write it like 0/4")
+    return int(index), int(count)
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, str]:
@@ -64,12 +97,11 @@ def parse_overrides(words: Sequence[str]) -> dict[str, str]:
     return overrides
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    flags, rest = build_parser().parse_known_args(argv)
-    from rcrnn_jax.cli import commands
-
+@contextmanager
+def reporting_mistakes() -> Iterator[None]:
+    """Ends on a user's mistake with its message and status 2."""
     try:
-        getattr(commands, flags.command)(flags, parse_overrides(rest))
+        yield
     except BrokenPipeError:  # as when piped to `head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -78,3 +110,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    flags, rest = build_parser().parse_known_args(argv)
+    from rcrnn_jax.cli import commands
+
+    with reporting_mistakes():
+        getattr(commands, flags.command)(flags, parse_overrides(rest))

@@ -8,7 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from rcrnn_jax.console import aligned, log
-from rcrnn_jax.data.labels import Classes, find_none, known_key, label_key, spellings
+from rcrnn_jax.data.labels import UNLABELLED, Classes, find_none, known_key, label_key, spellings
 from rcrnn_jax.data.posts import Posts, arrange
 from rcrnn_jax.data.splits import SPLITS, assign_splits, lottery
 from rcrnn_jax.data.tables import BUILT_IN_CORPUS, Source, Table, read_table
@@ -29,6 +29,11 @@ class Dataset:
     def targets(self) -> dict[str, np.ndarray]:
         """Each post's class index; past the last for a label that train lacks."""
         return {name: self.classes.number(posts.label)[0] for name, posts in self.splits.items()}
+
+    @property
+    def class_counts(self) -> np.ndarray:
+        """In training."""
+        return np.bincount(self.targets["train"][self.targets["train"] != UNLABELLED])
 
     @cached_property
     def fingerprint(self) -> str:

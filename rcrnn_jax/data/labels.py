@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -61,6 +62,10 @@ class Classes:
     has_none: bool
     left_out: tuple[str, ...] = ()  # labels that count as blank
 
+    @staticmethod
+    def from_json(saved: dict[str, Any]) -> "Classes":
+        return Classes(tuple(saved["names"]), saved["has_none"], tuple(saved["left_out"]))
+
     @property
     def none(self) -> str | None:
         return self.names[-1] if self.has_none else None
@@ -73,3 +78,8 @@ class Classes:
         index |= {key: i for i, key in enumerate(unseen, len(self.names))}
         of_cell = {cell: index[label_key(cell)] for cell in set(cells)}
         return np.array([of_cell[cell] for cell in cells], np.int32), (*self.names, *unseen.values())
+
+
+def class_weights(counts: np.ndarray, has_none: bool, power: float) -> np.ndarray:
+    """(f_none / f_class) ** power: the paper's weights at 1. Without a none class the commonest weighs 1."""
+    return ((counts[-1] if has_none else counts.max()) / counts) ** power

@@ -73,7 +73,7 @@ def _draw(group: np.ndarray, labelled: np.ndarray, names: list[str], seed: int) 
     groups, sizes = np.unique(group[labelled], return_counts=True)
     if len(groups) <= len(names):
         raise UserError(
-            f"Too few users to split: {len(groups)} with labels to train on, and {len(names) + 1} are needed. "
+            f"Too few users to split: {len(groups)} have labels, and {len(names) + 1} are needed. "
             "Add a split column, or let each post stand alone with --config.data.columns.user=''."
         )
     share = _HELD_OUT_SHARE * sizes.sum()

@@ -4,6 +4,16 @@ from rcrnn_jax.methods.base import Method
 
 
 def find_method(name: str) -> type[Method]:
-    from rcrnn_jax.methods.network import NetworkMethod
+    match name:
+        case "linear":
+            from rcrnn_jax.methods.linear import LinearMethod
 
-    return {"network": NetworkMethod}[name]
+            return LinearMethod
+        case "guess":
+            from rcrnn_jax.methods.guess import GuessMethod
+
+            return GuessMethod
+        case _:
+            from rcrnn_jax.methods.network import NetworkMethod
+
+            return NetworkMethod

@@ -16,6 +16,11 @@ from rcrnn_jax.data.posts import Posts
 History = list[dict[str, Any]]
 
 
+def probabilities(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(1, keepdims=True))
+    return odds / odds.sum(1, keepdims=True)
+
+
 class Model(ABC):
     """A fitted method."""
 
@@ -71,6 +76,10 @@ class Method(ABC):
 
     def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
         self.config, self.dataset = config, dataset
+
+    @property
+    def held_out(self) -> dict[str, Posts]:
+        return {name: posts for name, posts in self.dataset.splits.items() if name != "train"}
 
     @staticmethod
     @abstractmethod

@@ -14,10 +14,10 @@ from ml_collections import ConfigDict
 from safetensors.numpy import load_file, save_file
 
 from rcrnn_jax import metrics
-from rcrnn_jax.data.labels import UNLABELLED, Classes
+from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.data.posts import Posts
-from rcrnn_jax.files import digest, read_json, staged, write_json
-from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model
+from rcrnn_jax.files import digest, read_json, write_json, write_once
+from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model, probabilities
 from rcrnn_jax.models import custom
 from rcrnn_jax.models.network import build_encoder, build_network
 from rcrnn_jax.text.sources import build_vocabulary
@@ -53,8 +53,7 @@ class NetworkModel(Model):
         scores = self.scorer(*self._on_device, plan, len(starts))
         if self.config.loss.name == "ranking":
             return with_none_column(scores, len(self.classes.names))
-        odds = np.exp(scores - scores.max(1, keepdims=True))
-        return odds / odds.sum(1, keepdims=True)
+        return probabilities(scores)
 
     @cached_property
     def _on_device(self) -> tuple[Any, jax.Array]:
@@ -70,9 +69,7 @@ class NetworkModel(Model):
     def save(self, folder: Path, shared: Path | None) -> None:
         vocabulary, encoder = self.text.vocabulary, self.scorer.network.encoder
         name = f"vocabulary-{vocabulary.fingerprint}"
-        if not (place := (shared or folder) / name).exists():
-            with staged(place) as draft:
-                vocabulary.save(draft)
+        write_once((shared or folder) / name, vocabulary.save)
         save_file(flatten_dict(self.params, sep="/"), folder / "weights.safetensors")
         write_json(folder / "network.json", {"vocabulary": name, "reads_context": self.reads_context})
         if isinstance(encoder, custom.Custom):
@@ -118,9 +115,8 @@ class NetworkMethod(Method):
         # word2vec follows from the data, but its last digits depend on the CPU that trained it.
         inputs = {"word vectors": source if source == "word2vec" else vocabulary.fingerprint}
         if isinstance(encoder := build_encoder(self.config.encoder, jnp.float32), custom.Custom):
-            table = vocabulary.vectors
-            custom.check_call(encoder, self.config.vectors.dim if table is None else table.shape[1])
-            inputs["encoder source"] = custom.source_fingerprint(encoder.module_class)
+            dim = self.config.vectors.dim if vocabulary.vectors is None else vocabulary.vectors.shape[1]
+            inputs["encoder source"] = custom.fingerprint(encoder, dim)
         return inputs
 
     @property
@@ -153,7 +149,7 @@ class NetworkMethod(Method):
 
     def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:
         classes, targets, (text, encoded) = self.dataset.classes, self.dataset.targets, self._texts
-        counts = np.bincount(targets["train"][targets["train"] != UNLABELLED])
+        counts = self.dataset.class_counts
         work = self.workload(dropout=any(job.config.train.dropout for job in jobs))
         job_of = {}
         for job in jobs:
@@ -166,10 +162,10 @@ class NetworkMethod(Method):
         def dev_macro_f1(scores: np.ndarray) -> float:
             predicted = with_none_column(scores, len(classes.names)).argmax(1)
             size = max(len(classes.names), targets["dev"].max() + 1)
-            return metrics.macro_f1(metrics.confusion(targets["dev"], predicted, size), classes)
+            totals = metrics.totals(metrics.confusion(targets["dev"], predicted, size))
+            return float(metrics.macro_f1(*totals, classes))
 
         scorer = Scorer(work.scoring_network)
-        held_out = {name: posts for name, posts in self.dataset.splits.items() if name != "train"}
         for run, params in train_runs(
             Group(work, fleet, settings), list(job_of), int(counts.sum()), dev_macro_f1
         ):
@@ -180,6 +176,7 @@ class NetworkMethod(Method):
                 job_of[run].config, classes, text, scorer, params, work.train.layout.slots > 1
             )
             scores = {
-                name: model.score_encoded(encoded[name], posts.starts) for name, posts in held_out.items()
+                name: model.score_encoded(encoded[name], posts.starts)
+                for name, posts in self.held_out.items()
             }
             yield Fit(job_of[run], model, scores, run.history)

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import json
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -76,25 +77,30 @@ def find_class(name: str) -> type[nn.Module]:
     return found
 
 
-def source_fingerprint(module_class: type) -> str:
-    """Changes with the files that define the class and its bases."""
-    bases = [base for base in module_class.__mro__ if issubclass(base, nn.Module) and base is not nn.Module]
-    return digest(*(Path(inspect.getfile(base)).read_bytes().hex() for base in bases))
+def fingerprint(encoder: Custom, dim: int) -> str:
+    """Changes with the class's source files, and with what it computes through code that lies elsewhere.
 
+    Tracing it here also reports a mistake in it before any training.
+    """
 
-def check_call(encoder: Custom, dim: int) -> None:
-    """Traces the module once, so that a mistake in it is reported before any training."""
-    words, mask = jnp.zeros((5, 16, dim)), jnp.ones((5, 16), bool)
-    keys = dict.fromkeys(("params", "dropout"), jax.random.key(0))
-    try:
-        variables = jax.eval_shape(lambda: encoder.init(keys, words, mask, method="padded"))
+    def trained(key: Array, words: Array, mask: Array) -> Any:
+        keys = {"params": key, "dropout": key}
+        vectors, variables = encoder.init_with_output(keys, words, mask, method="padded")
         if others := set(variables) - {"params"}:
             raise TypeError(f"it keeps {', '.join(others)}, but only params are trained and saved")
+        return vectors, variables
+
+    shapes = jax.eval_shape(lambda: (jax.random.key(0), jnp.zeros((5, 16, dim)), jnp.ones((5, 16), bool)))
+    try:
+        program = jax.jit(trained).trace(*shapes).lower(lowering_platforms=("cpu",)).as_text()
     except Exception as error:
         raise UserError(
             f"The encoder {encoder.module_class.__name__} must map words [posts, words, dim] and a mask "
             f"[posts, words] to [posts, size]. {type(error).__name__}: {error}"
         ) from error
+    own = [base for base in encoder.module_class.__mro__ if base not in nn.Module.__mro__]
+    files = [getattr(sys.modules[base.__module__], "__file__", None) for base in own]  # none in a notebook
+    return digest(program, *(Path(file).read_bytes().hex() for file in files if file))
 
 
 def export(encoder: Custom, params: Any, dim: int, tiers: Iterable[Tier]) -> Exported:

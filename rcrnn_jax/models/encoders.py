@@ -8,7 +8,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float
 
 from rcrnn_jax.models.gru import GRU
-from rcrnn_jax.models.packed import Features, Packed, rows
+from rcrnn_jax.models.packed import Features, Packed
 from rcrnn_jax.models.pooling import k_max
 
 
@@ -34,7 +34,7 @@ class Average(Encoder):
     """The mean of the word vectors; zero for a post without a known word."""
 
     def per_post(self, features: Array, posts: Packed) -> Array:
-        words = rows(features, posts.tokens).astype(jnp.float32)
+        words = posts.at_positions(features).astype(jnp.float32)
         sums = jax.ops.segment_sum(words, posts.owners, len(posts.lengths), indices_are_sorted=True)
         return sums / jnp.maximum(posts.lengths, 1)[:, None].astype(jnp.float32)
 
@@ -63,15 +63,14 @@ class CNN(Encoder):
         return [[tap(vectors) for tap in taps] for taps in self.taps]
 
     def per_post(self, features: list[list[Array]], posts: Packed) -> Array:
-        pooled = [k_max(_convolve(taps, posts.tokens), posts, self.pool, len(taps) - 1) for taps in features]
+        pooled = [k_max(_convolve(taps, posts), posts, self.pool, len(taps) - 1) for taps in features]
         values = jnp.concatenate(pooled, -1).astype(jnp.float32)
         return jnp.tanh(values + self.bias).reshape(len(values), -1)
 
 
-def _convolve(taps: list[Array], tokens: Array) -> Float[Array, "positions filters"]:
+def _convolve(taps: list[Array], posts: Packed) -> Float[Array, "positions filters"]:
     """The window that ends at each position. The gap before a post pads it on the left."""
-    padded = jnp.pad(tokens, (len(taps) - 1, 0))
-    parts = [rows(tap, padded[i : i + len(tokens)]) for i, tap in enumerate(taps)]
+    parts = [posts.at_positions(tap, len(taps) - 1 - i) for i, tap in enumerate(taps)]
     return sum(parts[1:], parts[0])
 
 

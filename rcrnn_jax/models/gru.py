@@ -14,8 +14,10 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float
 
+from rcrnn_jax.models.packed import unrolled
+
 Matrices = tuple[Float[Array, "hidden 2*hidden"], Float[Array, "hidden hidden"]]  # for the gates, for c
-_UNROLLED_STEPS = 32
+_UNROLLED_STEPS = 16  # more take long to compile
 
 
 class GRU(nn.Module):
@@ -55,11 +57,6 @@ def _step(matrices: Matrices, state: Array, inputs: Array) -> Array:
     return update * state + (1 - update) * candidate
 
 
-def _unroll(steps: Array) -> bool:
-    """A loop's turn costs an accelerator several launches, and a CPU next to nothing."""
-    return jax.default_backend() != "cpu" and len(steps) <= _UNROLLED_STEPS
-
-
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _scan(backward: bool, matrices: Matrices, inputs: Array, resets: Array) -> Array:
     def step(state: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -67,7 +64,9 @@ def _scan(backward: bool, matrices: Matrices, inputs: Array, resets: Array) -> A
         return state, state
 
     start = jnp.zeros((inputs.shape[1], len(matrices[1])), inputs.dtype)
-    return jax.lax.scan(step, start, (inputs, resets), reverse=backward, unroll=_unroll(inputs))[1]
+    return jax.lax.scan(
+        step, start, (inputs, resets), reverse=backward, unroll=unrolled(len(inputs), _UNROLLED_STEPS)
+    )[1]
 
 
 def _scan_forward(backward: bool, *arguments: Array) -> tuple[Array, tuple]:
@@ -82,7 +81,7 @@ def _scan_backward(backward: bool, saved: tuple, state_gradients: Array) -> tupl
     r, z, c = _gates(matrices, before, inputs)
     to_gates, to_candidate = matrices[0].T, matrices[1].T
 
-    def step(carried: Array, now: Any) -> tuple[Array, tuple[Array, Array]]:
+    def step(carried: Array, now: Any) -> tuple[Array, Any]:
         own, h, r, z, c, reset = now
         total = carried + own
         d_candidate = total * (1 - z) * (1 - c * c)
@@ -92,7 +91,11 @@ def _scan_backward(backward: bool, saved: tuple, state_gradients: Array) -> tupl
 
     steps = (state_gradients, before, r, z, c, resets)
     _, (d_gates, d_candidate) = jax.lax.scan(
-        step, jnp.zeros_like(states[0]), steps, reverse=not backward, unroll=_unroll(inputs)
+        step,
+        jnp.zeros_like(states[0]),
+        steps,
+        reverse=not backward,
+        unroll=unrolled(len(inputs), _UNROLLED_STEPS),
     )
     d_matrices = (
         jnp.einsum("slh,slg->hg", before, d_gates),

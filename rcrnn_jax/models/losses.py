@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 
@@ -31,8 +30,3 @@ def cross_entropy(
 ) -> Float[Array, " posts"]:
     gold = labels[:, None] == jnp.arange(scores.shape[1])
     return -jnp.where(gold, jax.nn.log_softmax(scores), 0).sum(1)
-
-
-def class_weights(counts: np.ndarray, has_none: bool, power: float) -> np.ndarray:
-    """(f_none / f_class) ** power: the paper's weights at 1. Without a none class the commonest weighs 1."""
-    return ((counts[-1] if has_none else counts.max()) / counts) ** power

@@ -43,9 +43,8 @@ class Network(nn.Module):
     ) -> Float[Array, "posts outputs"]:
         """A training batch's scores. Tagging calls the stages below one by one."""
         words, posts = batch.words, batch.posts
-        if words is None:  # every position is a token of its own
-            words = jnp.pad(posts.tokens, (1, 0))
-            posts = replace(posts, tokens=jnp.arange(1, len(words)))
+        if words is None:
+            words, posts = posts.tokens, replace(posts, direct=True)
         vectors = self._drop(self.encode(self.word_features(table, words), posts), dropout)
         scores = [reader(vectors, batch.starts) for reader in self.readers]
         return sum(scores[1:], scores[0])

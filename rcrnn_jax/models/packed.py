@@ -11,9 +11,14 @@ from jaxtyping import Array, Bool, Int
 Features = Any  # an array, or a tree of arrays, with a row a token
 
 
+def unrolled(steps: int, limit: int) -> bool:
+    """Whether to write a loop out. Each turn costs an accelerator several launches, and a CPU little."""
+    return jax.default_backend() != "cpu" and steps <= limit
+
+
 def rows(array: Array, index: Array) -> Array:
     """`array[index]` for indexes known to be valid, which spares the checks."""
-    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 class Tier(NamedTuple):
@@ -35,6 +40,13 @@ class Packed:
     lengths: Int[Array, " posts"]
     gap: int = struct.field(pytree_node=False)
     tiers: tuple[Tier, ...] = struct.field(pytree_node=False)
+    direct: bool = struct.field(pytree_node=False, default=False)  # features have a row a position
+
+    def at_positions(self, features: Array, back: int = 0) -> Array:
+        """For each position, the features of the token `back` positions earlier."""
+        if self.direct:  # a slice, whose gradient needs no scatter
+            return jnp.pad(features, ((back, 0), (0, 0)))[: len(features)]
+        return rows(features, jnp.pad(self.tokens, (back, 0))[: len(self.tokens)])
 
     @property
     def starts(self) -> Int[Array, " posts"]:
@@ -66,7 +78,10 @@ class Packed:
 
         def padded(starts: Array, lengths: Array, words: int) -> Array:
             mask = jnp.arange(words) < lengths[:, None]
-            tokens = jnp.where(mask, self.tokens.at[starts[:, None] + jnp.arange(words)].get(mode="clip"), 0)
-            return function(jax.tree.map(lambda each: rows(each, tokens), features), mask)
+            index = jnp.minimum(starts[:, None] + jnp.arange(words), len(self.tokens) - 1)
+            index = index if self.direct else rows(self.tokens, index)
+            return function(
+                jax.tree.map(lambda x: jnp.where(mask[..., None], rows(x, index), 0), features), mask
+            )
 
         return self.by_tier(padded)

@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from rcrnn_jax.models.packed import Packed
+from rcrnn_jax.models.packed import Packed, unrolled
 
-_UNROLL = 8
 _NOWHERE = 2**30
 Pick = tuple[Array, Array]  # a value and its position
 
@@ -44,7 +43,7 @@ def _best_positions(
 
     shape = (len(starts), maps.shape[1])
     empty = (jnp.full(shape, -jnp.inf, maps.dtype), jnp.full(shape, _NOWHERE))
-    picks = [at for _, at in jax.lax.fori_loop(0, span, insert, [empty] * k, unroll=_UNROLL)]
+    picks = [at for _, at in jax.lax.fori_loop(0, span, insert, [empty] * k, unroll=unrolled(span, 64) or 8)]
     for last in range(k - 1, 0, -1):  # back into word order
         for i in range(last):
             picks[i : i + 2] = jnp.minimum(picks[i], picks[i + 1]), jnp.maximum(picks[i], picks[i + 1])

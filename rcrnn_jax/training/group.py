@@ -116,9 +116,9 @@ class Group:
         steps = np.full((self.fleet.seats, CHUNK, shards * layout.rows, layout.slots), EMPTY, np.int32)
         for seat, chunk in chunks.items():
             steps[seat, : len(chunk), : chunk.shape[1]] = chunk
-        steps = steps.reshape(-1, shards, layout.rows, layout.slots).swapaxes(0, 1)
-        batches = self.train.batches(steps.reshape(-1, layout.rows, layout.slots), layout)
-        batches = jax.tree.map(lambda x: x.reshape(devices, self.fleet.slots, CHUNK, *x.shape[1:]), batches)
+        # A seat at a time, which keeps the intermediate arrays in the CPU's cache.
+        parts = [self.train.batches(seat, layout) for shard in np.split(steps, shards, 2) for seat in shard]
+        batches = jax.tree.map(lambda *x: np.stack(x).reshape(devices, -1, *x[0].shape), *parts)
         return share_words(batches, self._word_room) if self._word_room else batches
 
 

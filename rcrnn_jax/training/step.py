@@ -11,6 +11,7 @@ from flax import struct
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
+from rcrnn_jax.data.labels import class_weights
 from rcrnn_jax.models import losses
 from rcrnn_jax.models.network import Batch, Network, Table
 
@@ -31,7 +32,7 @@ Settings = dict[str, Any]
 
 def traced_settings(config: ConfigDict, class_counts: np.ndarray, has_none: bool) -> Settings:
     settings: Settings = {key: np.float32(config[key]) for key in TRACED_KEYS}
-    weights = losses.class_weights(class_counts, has_none, config.loss.class_weights)
+    weights = class_weights(class_counts, has_none, config.loss.class_weights)
     return settings | {"seed": np.int32(config.seed), "loss.class_weights": weights.astype(np.float32)}
 
 

@@ -1,0 +1,1 @@
+"""A sweep's tables, plots and HTML page."""

@@ -1,0 +1,69 @@
+"""The page's plots, each as an SVG in a data address."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from sklearn.metrics import precision_recall_curve
+
+from rcrnn_jax.methods.base import History
+
+_STYLE = mpl.rc_context(
+    {
+        "text.parse_math": False,  # a label with two dollar signs is no formula
+        "svg.fonttype": "none",
+        "svg.hashsalt": "",
+        "font.size": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "figure.constrained_layout.use": True,
+    }
+)
+_COLOURS = [mpl.colormaps["tab20"](i) for i in (*range(0, 20, 2), *range(1, 20, 2))]
+MAX_LINES = len(_COLOURS)
+_POINTS = 300
+
+
+def _finish(figure: Figure, lines: Mapping[str, Artist]) -> str:
+    names = [name if len(name) <= 48 else f"{name[:47]}…" for name in lines]
+    figure.legend(list(lines.values()), names, loc="outside right upper", frameon=False)
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+@_STYLE
+def learning_curves(cells: Mapping[str, Sequence[History]]) -> str:
+    """A line a run, and a colour a cell."""
+    figure, lines = Figure((10.5, 3.4)), {}
+    panels: Sequence[Axes] = figure.subplots(1, 2)
+    for panel, key, title in zip(
+        panels, ("dev_macro_f1", "loss"), ("Dev macro F1", "Training loss"), strict=True
+    ):
+        for (name, histories), colour in zip(cells.items(), _COLOURS, strict=False):
+            for history in histories:
+                points = [epoch["epoch"] for epoch in history], [epoch[key] for epoch in history]
+                (lines[name],) = panel.plot(*points, ".-", color=colour, alpha=0.7, linewidth=1, markersize=2)
+        panel.set(xlabel="Epoch", title=title)
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return _finish(figure, lines)
+
+
+@_STYLE
+def precision_recall(classes: Mapping[str, tuple[np.ndarray, np.ndarray, tuple[float, float]]]) -> str:
+    """From each class's gold flags and margins, with a dot at the model's own recall and precision."""
+    figure, lines = Figure((7, 3.8)), {}
+    panel = figure.subplots()
+    for (name, (gold, margins, point)), colour in zip(classes.items(), _COLOURS, strict=False):
+        precision, recall, _ = precision_recall_curve(gold, margins, drop_intermediate=True)
+        kept = np.unique(np.linspace(0, len(recall) - 2, _POINTS).astype(int))
+        (lines[name],) = panel.plot(100 * recall[kept], 100 * precision[kept], color=colour, linewidth=1.2)
+        panel.plot(*point, "o", color=colour, markeredgecolor="white", zorder=3, clip_on=False)
+    panel.set(xlabel="Recall", ylabel="Precision", xlim=(0, 100), ylim=(0, 101))
+    return _finish(figure, lines)

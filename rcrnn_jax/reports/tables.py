@@ -1,0 +1,151 @@
+"""Rows of figures as display tables, and those as Markdown and LaTeX."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from rcrnn_jax.reports.summary import Row, Summary
+from rcrnn_jax.sweeps.statistics import LEVEL
+
+_BLANK = "–"
+_LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "\n": " ",
+    "±": r"$\pm$",
+    "−": "$-$",
+    "γ": r"$\gamma$",
+    _BLANK: "--",
+}
+
+
+@dataclass(frozen=True)
+class Shown:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int  # the first ones; the rest hold figures
+
+
+def _number(value: float, sign: str = "") -> str:
+    return _BLANK if math.isnan(value) else f"{value:{sign}z.1f}".replace("-", "−")
+
+
+def _spread(row: Row, split: str) -> str:
+    mean, spread = row[f"{split}_mean"], row[f"{split}_sd"]
+    return _number(mean) + ("" if math.isnan(spread) else f" ± {_number(spread)}")
+
+
+def _range(low: float, high: float, sign: str = "") -> str:
+    return "" if math.isnan(low) else f"[{_number(low, sign)}, {_number(high, sign)}]"
+
+
+def _p(value: float) -> str:
+    return (
+        _BLANK
+        if math.isnan(value)
+        else ("<0.001" if value < 0.001 else f"{value:.3f}") + " *" * (value < LEVEL)
+    )
+
+
+def _runs(row: Row) -> str:
+    return f"{row['finished']}/{row['planned']}" + (
+        f", {row['diverged']} diverged" if row["diverged"] else ""
+    )
+
+
+def _columns(row: Row) -> dict[str, str]:
+    difference = (
+        f"{_number(row['difference'], '+')} {_range(row['difference_low'], row['difference_high'], '+')}"
+    )
+    return {
+        "Cell": row["cell"],
+        "Tuned": row["tuned"],
+        "Dev": _spread(row, "dev"),
+        "Test": _spread(row, "test"),
+        "95% interval": _range(row["interval_low"], row["interval_high"]) or _BLANK,
+        "Difference": "reference" if row["cell"] == row["reference"] else difference.strip(),
+        "p": _p(row["p_holm"]),
+        "Parameters": _BLANK if row["parameters"] is None else f"{row['parameters']:,}",
+        "Runs": _runs(row),
+    }
+
+
+def result_tables(summary: Summary) -> list[Shown]:
+    tables = []
+    for table in summary.tables:
+        rows = list(map(_columns, summary.rows(table)))
+        header = [name for name in rows[0] if any(row[name] not in ("", _BLANK, "reference") for row in rows)]
+        header = list(dict.fromkeys(["Cell", *header]))
+        tables.append(
+            Shown(table.title, header, [[r[name] for name in header] for r in rows], 1 + ("Tuned" in header))
+        )
+    return tables
+
+
+def tuning_tables(summary: Summary) -> list[Shown]:
+    """Every candidate's dev score. Test scores are left out: they are no ground for a choice."""
+    rows = [
+        [cell.name, cell.tuned, _spread(summary.spread(cell, "dev"), "dev"), _runs(summary.counts(cell))]
+        for candidates in summary.results.candidates.values()
+        for cell in candidates
+        if len(candidates) > 1
+    ]
+    return [Shown("Tuning on dev", ["Cell", "Settings", "Dev", "Runs"], rows, 2)] if rows else []
+
+
+def legend(summary: Summary) -> str:
+    split = " or ".join(sorted({posts.split for posts in summary.held_out.values()}))
+    text = (
+        "Macro F1 in percent, without the none class: the mean ± the standard deviation over seeds. "
+        f"Each 95% interval covers both the seeds and the {split} users; one seed gives none."
+    )
+    if summary.comparisons:
+        text += (
+            f" Differences from a table's reference are paired by user. p has Holm's correction for all "
+            f"{summary.comparisons} comparisons, and the intervals have none; * marks p below {LEVEL}."
+        )
+    if "dev" in split:
+        text += " There is no test split, and dev also chose the epochs and settings, so the scores flatter."
+    if waiting := list(summary.results.status.values()).count("waiting"):
+        text += f" The sweep is unfinished: {waiting:,} runs are still to come."
+    return text
+
+
+def markdown(tables: list[Shown], note: str) -> str:
+    def escaped(text: str) -> str:  # an underscore within a word, and a bracket before a number, mean nothing
+        return re.sub(r"[\\|`*<&$~]|\b_|_\b|\](?=[(\[:])", r"\\\g<0>", " ".join(text.split()))
+
+    parts = []
+    for table in tables:
+        rule = ["---" if i < table.text_columns else "---:" for i in range(len(table.header))]
+        lines = [table.header, rule, *([escaped(cell) for cell in row] for row in table.rows)]
+        parts += [f"### {escaped(table.title)}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
+    return "\n\n".join([*parts, escaped(note)]) + "\n"
+
+
+def latex(tables: list[Shown], note: str) -> str:
+    def escaped(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX))
+
+    parts = ["% Needs \\usepackage{booktabs}.", f"% {escaped(note)}"]
+    for table in tables:
+        header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in [table.header, *table.rows])
+        alignment = ("l" * table.text_columns).ljust(len(table.header), "r")
+        parts += ["", r"\begin{table*}", r"\centering\scriptsize", rf"\caption{{{escaped(table.title)}}}"]
+        parts += [
+            rf"\begin{{tabular}}{{{alignment}}}",
+            r"\toprule",
+            header,
+            r"\midrule",
+            *rows,
+            r"\bottomrule",
+        ]
+        parts += [r"\end{tabular}", r"\end{table*}"]
+    return "\n".join(parts) + "\n"

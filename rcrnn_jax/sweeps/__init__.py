@@ -1,0 +1,1 @@
+"""Grids, their runs and groups, results, statistics."""

@@ -1,0 +1,172 @@
+"""A sweep's folder: what it was asked for, its runs, and the results that follow from them."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file, save_file
+
+from rcrnn_jax.console import log
+from rcrnn_jax.data.dataset import Dataset
+from rcrnn_jax.data.tables import write_table
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import digest, read_json, staged, write_json, write_once
+from rcrnn_jax.methods.base import Fit
+from rcrnn_jax.runs import RunFolder, divergence, make_tagger
+from rcrnn_jax.sweeps.grids import Table, shown
+from rcrnn_jax.sweeps.plan import Line, Plan
+from rcrnn_jax.tagger import FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A cell's lines under the tuned settings that did best on dev."""
+
+    name: str
+    tuned: str
+    lines: list[Line]
+    finished: list[Line]
+
+
+class SweepFolder:
+    def __init__(self, path: Path) -> None:
+        self.path, self.manifest, self.shared = path, path / "sweep.json", path / "shared"
+
+    def run(self, run: str) -> RunFolder:
+        return RunFolder(self.path / "runs" / run)
+
+    def declare(self, plan: Plan) -> None:
+        """Makes this plan the one that results and reports are about. Earlier plans' runs stay."""
+        if not self.manifest.exists():
+            for path in filter(
+                Path.exists, (self.path / name for name in ("run.json", "results.csv", "report"))
+            ):
+                raise UserError(f"{path} exists, and belongs to no sweep. Use another --workdir.")
+        else:
+            self.read_manifest()
+        datasets = {id(group.method.dataset): group.method.dataset for group in plan.groups}
+        files = {key: self._keep_held_out(dataset) for key, dataset in datasets.items()}
+        runs = {
+            run.id: {
+                "held_out": files[id(group.method.dataset)],
+                "seeded": group.method.uses("seed", run.config),
+            }
+            for group in plan.groups
+            for run in group.runs
+        }
+        tables, lines = ([asdict(each) for each in items] for items in (plan.grid.tables, plan.lines))
+        write_json(
+            self.manifest, {"format_version": FORMAT_VERSION, "tables": tables, "lines": lines, "runs": runs}
+        )
+
+    def read_manifest(self) -> dict[str, Any]:
+        if not self.manifest.is_file():
+            raise UserError(
+                f"{self.path} holds no sweep. Make one with `rcrnn sweep`; --config may be a preset."
+            )
+        manifest = read_json(self.manifest)
+        if (version := manifest.get("format_version")) != FORMAT_VERSION:
+            raise UserError(
+                f"{self.manifest} has format version {version}, not {FORMAT_VERSION}. Upgrade rcrnn_jax."
+            )
+        return manifest
+
+    def _keep_held_out(self, dataset: Dataset) -> str:
+        """Keeps the dev and test posts for reports. Runs with the same file can be compared in pairs."""
+        content: dict[str, Any] = {"classes": vars(dataset.classes)}
+        for name in dataset.splits.keys() - {"train"}:
+            posts = dataset.splits[name]
+            users = pd.factorize(np.where(posts.user == "", posts.timeline, posts.user))[0]  # as numbers
+            content[name] = {
+                "text": posts.text.tolist(),
+                "label": posts.label.tolist(),
+                "user": users.tolist(),
+            }
+        name = f"posts-{digest(content)}.json"
+        write_once(self.shared / name, lambda path: write_json(path, content))
+        return name
+
+    def keep(self, run: str, fit: Fit, dataset: Dataset) -> None:
+        folder = self.run(run)
+        folder.write_history(fit.history)
+        if fit.model is None:
+            write_json(folder.diverged, {"epoch": len(fit.history) + 1})
+            return log.info(divergence(fit))
+        with staged(folder.scores) as draft:
+            save_file({name: np.ascontiguousarray(scores) for name, scores in fit.scores.items()}, draft)
+        folder.finish(tagger := make_tagger(fit, dataset), self.shared)
+        return log.info(f"{fit.job.name}: dev macro F1 {tagger.metrics['dev']['macro_f1']:.2f}")
+
+    def write_results(self) -> pd.DataFrame:
+        with filelock.FileLock(self.path / ".lock-results"):  # or a slower shard could write older news last
+            frame = Results(self).frame()
+            write_table(frame, self.path / "results.csv")
+        return frame
+
+
+class Results:
+    """The state of a sweep's folder at one moment."""
+
+    def __init__(self, folder: SweepFolder) -> None:
+        manifest, self.folder = folder.read_manifest(), folder
+        self.tables = [Table(**table) for table in manifest["tables"]]
+        self.lines = [Line(**line) for line in manifest["lines"]]
+        self.runs: dict[str, dict[str, Any]] = manifest["runs"]
+        self.status = {run: folder.run(run).status for run in self.runs}
+        self.metrics = {
+            r: read_json(folder.run(r).metrics) for r, s in self.status.items() if s == "finished"
+        }
+
+    def macro_f1(self, line: Line, split: str) -> float:
+        return self.metrics.get(line.run, {}).get(split, {}).get("macro_f1", np.nan)
+
+    def scores(self, line: Line, split: str) -> np.ndarray:
+        return load_file(self.folder.run(line.run).scores)[split]
+
+    @cached_property
+    def candidates(self) -> dict[str, list[Cell]]:
+        """For each cell, all the choices of its tuned settings."""
+        grouped: dict[str, dict[str, list[Line]]] = {}
+        for line in self.lines:
+            grouped.setdefault(line.cell, {}).setdefault(line.tuned, []).append(line)
+        return {
+            name: [Cell(name, t, ls, [x for x in ls if x.run in self.metrics]) for t, ls in choices.items()]
+            for name, choices in grouped.items()
+        }
+
+    @cached_property
+    def cells(self) -> dict[str, Cell]:
+        def merit(cell: Cell) -> float:
+            """The mean on dev. A diverged run counts as 0, so that fragile settings are not chosen."""
+            ended = [self.macro_f1(line, "dev") for line in cell.lines if self.status[line.run] != "waiting"]
+            return float(np.nan_to_num(ended).mean()) if cell.finished else -1.0
+
+        return {name: max(choices, key=merit) for name, choices in self.candidates.items()}
+
+    def frame(self) -> pd.DataFrame:
+        rows = [
+            {
+                "name": line.name,
+                "seed": line.seed,
+                "dev_macro_f1": self.macro_f1(line, "dev"),
+                "test_macro_f1": self.macro_f1(line, "test"),
+                **{
+                    key: shown(value) if isinstance(value, list) else value
+                    for key, value in line.settings.items()
+                },
+                "cell": line.cell,
+                "chosen": line.tuned == self.cells[line.cell].tuned,
+                "status": self.status[line.run],
+                "run": f"runs/{line.run}",
+            }
+            for line in self.lines
+            if self.status[line.run] != "waiting"
+        ]
+        swept = list(self.lines[0].settings)
+        columns = ["name", "seed", "dev_macro_f1", "test_macro_f1", *swept, "cell", "chosen", "status", "run"]
+        types = {"seed": int, "dev_macro_f1": float, "test_macro_f1": float, "chosen": bool}
+        return pd.DataFrame(rows, columns=columns, dtype=object).astype(types)

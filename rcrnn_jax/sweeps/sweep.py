@@ -1,0 +1,96 @@
+"""Running a sweep, or one worker's share of it."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rcrnn_jax.config import ConfigLike
+from rcrnn_jax.console import log
+from rcrnn_jax.data.tables import Source
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import digest
+from rcrnn_jax.methods.base import Hardware, Job
+from rcrnn_jax.runs import exclusively
+from rcrnn_jax.sweeps.grids import load_grid, unnamed
+from rcrnn_jax.sweeps.plan import RunGroup, make_plan
+from rcrnn_jax.sweeps.store import SweepFolder
+
+
+def sweep(
+    data: Source | None,
+    config: ConfigLike,
+    workdir: str | os.PathLike[str],
+    seeds: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    group_size: int | None = None,
+    shard: tuple[int, int] = (0, 1),
+) -> pd.DataFrame:
+    """Trains those runs of a grid that `workdir` does not hold yet, and returns the table of results.csv.
+
+    With `shard` (index, count), this process takes only its share of the runs.
+    """
+    index, count = shard
+    if not 0 <= index < count:
+        raise UserError(f"There is no shard {index} of {count}: they count from 0.")
+    if group_size is not None and group_size < 1:
+        raise UserError("group_size must be 1 or more.")
+    plan, folder = (
+        make_plan(load_grid(config), data, seeds, overrides or {}),
+        SweepFolder(Path(workdir).absolute()),
+    )
+    division = f"-of-{count}-{digest([line.run for line in plan.lines])}"
+    with exclusively(folder.path, f".lock-{index}{division}"):
+        for other in folder.path.glob(".lock-*-of-*"):
+            if not other.name.endswith(division):  # a worker of another division could hold the same runs
+                with exclusively(folder.path, other.name):
+                    pass
+        folder.declare(plan)
+        groups = plan.share(index, count)
+        for group in groups:
+            group.runs = [run for run in group.runs if folder.run(run.id).status == "waiting"]
+        groups = [group for group in groups if group.runs]
+        total = sum(len(group.runs) for group in plan.groups)
+        log.info(f"{sum(len(group.runs) for group in groups):,} of {total:,} runs to train.")
+        for number, group in enumerate(groups, 1):
+            log.info(f"Group {number} of {len(groups)}: {_describe(group)}")
+            folder.write_results()
+            _fit(group, folder, Hardware(group_size))
+        return folder.write_results()
+
+
+def _fit(group: RunGroup, folder: SweepFolder, hardware: Hardware) -> None:
+    jobs = {Job(run.config, run.name, folder.run(run.id).checkpoint): run for run in group.runs}
+    for run in group.runs:
+        folder.run(run.id).claim(run.identity)
+    for fit in group.method.fit(list(jobs), hardware):
+        folder.keep(jobs[fit.job].id, fit, group.method.dataset)
+
+
+def _describe(group: RunGroup) -> str:
+    settings = unnamed({k: v for k, v in group.settings.items() if not k.startswith("data.")}).name
+    return f"{len(group.runs):,} runs" + (f" with {settings}" if settings else "")
+
+
+def dry_run(
+    data: Source | None,
+    config: ConfigLike,
+    workdir: str | os.PathLike[str] | None,
+    seeds: int | None,
+    overrides: Mapping[str, Any],
+) -> str:
+    """The runs by group, each with its state in `workdir`. Nothing is written."""
+    plan, text = make_plan(load_grid(config), data, seeds, overrides), []
+    states: Counter[str] = Counter()
+    for number, group in enumerate(plan.groups, 1):
+        text.append(f"Group {number}: {_describe(group)}")
+        for run in group.runs:
+            status = SweepFolder(Path(workdir)).run(run.id).status if workdir else "waiting"
+            states[status] += 1
+            text.append(f"  {run.id}  {status:8}  {run.name}")
+    summary = f"{states.total():,} runs in {len(plan.groups)} groups, {states['waiting']:,} to train"
+    return "\n".join([*text, f"{summary}; they fill {len(plan.lines):,} lines of results.csv."])
