@@ -83,6 +83,7 @@ def import_file(path: Path) -> ModuleType:
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None
+        sys.path.append(str(path.resolve().parent))  # so that it can import its neighbours
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         try:
             exec(compile(source, path, "exec"), vars(module))

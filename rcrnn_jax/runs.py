@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -104,8 +105,9 @@ class RunFolder:
 
     def finish(self, tagger: Tagger, shared: Path | None = None) -> None:
         """Writes metrics.json last: a run is finished when that exists."""
-        if not self.model.exists():
-            tagger.save(self.model, shared)
+        if self.model.exists():  # from an attempt that was killed just here
+            self.model.rename(self.path / f".partial-{uuid.uuid4()}")
+        tagger.save(self.model, shared)
         write_json(self.metrics, tagger.metrics)
         for leftover in (self.checkpoint, *self.path.glob(".partial-*")):
             shutil.rmtree(leftover, ignore_errors=True)

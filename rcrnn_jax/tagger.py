@@ -1,7 +1,7 @@
 """A fitted method with its classes and config: what users tag with, save and load."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from rcrnn_jax import metrics
 from rcrnn_jax.config import flatten, from_settings
 from rcrnn_jax.console import log
 from rcrnn_jax.data.columns import plain
+from rcrnn_jax.data.dataset import make_dataset
 from rcrnn_jax.data.labels import UNLABELLED, Classes
-from rcrnn_jax.data.posts import Arranged, arrange
+from rcrnn_jax.data.posts import arrange
 from rcrnn_jax.data.tables import Source, Table, read_table
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import read_json, staged, write_json
@@ -42,7 +43,8 @@ class Tagger:
 
         `overrides` are settings for reading the table, such as {"data.columns.text": "body"}.
         """
-        table, arranged = self._read(data, overrides, required=("text",))
+        table, settings = self._read(data, overrides, labelled=False)
+        arranged = arrange(table, settings, ("text",))
         scores = self.model.scores(arranged.posts)[arranged.post_of_row]
         added = {"predicted": np.array(self.classes.names, dtype=object)[scores.argmax(1)]}
         added |= {f"score_{name}": column for name, column in zip(self.classes.names, scores.T, strict=True)}
@@ -53,25 +55,32 @@ class Tagger:
     def evaluate(
         self, data: Source, overrides: Mapping[str, Any] | None = None, split: str | None = None
     ) -> dict[str, Any]:
-        """The figures for one split, or for "all". By default: test if the table has that split, else all."""
-        table, arranged = self._read(data, overrides, required=("text", "label"))
-        posts = arranged.posts
+        """The figures for one split, or for "all". By default: test if the table has that split, else all.
+
+        A split that the table lacks is drawn as training draws it.
+        """
+        table, settings = self._read(data, overrides, labelled=True)
+        posts = arrange(table, settings, ("text", "label")).posts
         split = split or ("test" if (posts.split == "test").any() else "all")
-        if split != "all":
+        if split in posts.split:
             posts = posts[posts.split == split]
+        elif split != "all":
+            posts = make_dataset(table, settings).splits.get(split, posts[:0])
         gold, names = self.classes.number(posts.label)
         if not (count := (gold != UNLABELLED).sum()):
             raise UserError(
                 f"{table.name} has no labelled posts in the split '{split}'. Choose with --split."
             )
-        log.info(f"Scoring {count:,} labelled posts (split: {split}).")
+        which = "whether or not the model was trained on them" if split == "all" else f"the {split} split"
+        log.info(f"Scoring {count:,} labelled posts, {which}.")
         if unseen := names[len(self.classes.names) :]:
             log.info(f"The model has no class {', '.join(unseen)}: such posts count as errors.")
         return metrics.measure(posts.label, self.model.scores(posts), self.classes)
 
     def _read(
-        self, data: Source, overrides: Mapping[str, Any] | None, required: Sequence[str]
-    ) -> tuple[Table, Arranged]:
+        self, data: Source, overrides: Mapping[str, Any] | None, labelled: bool
+    ) -> tuple[Table, ConfigDict]:
+        """The table, and config.data as it applies to that table."""
         overrides = flatten(overrides or {})
         settings = from_settings(flatten(self.config) | overrides).data
         for key in (key for key in overrides if not key.startswith(_READING_KEYS)):
@@ -79,14 +88,16 @@ class Tagger:
                 f"{key} was fixed in training. Here set only data.columns.*, date_order, gap_days."
             )
         table = read_table(data, settings.columns)
-        # A name that training was given holds only where this table has it too.
         header = {"", *map(plain, table.frame.columns)}
-        chosen = {
-            role: name if f"data.columns.{role}" in overrides or plain(name) in header else None
-            for role, name in settings.columns.items()
-            if role != "label" or role in required
-        }
-        return table, arrange(table, chosen, settings, required)
+        for (
+            role,
+            name,
+        ) in settings.columns.items():  # a name from training holds only if this table has it too
+            if f"data.columns.{role}" not in overrides and plain(name) not in header:
+                settings.columns[role] = None
+        if not labelled:
+            settings.columns.label = ""
+        return table, settings
 
     def save(self, folder: str | os.PathLike[str], shared: Path | None = None) -> None:
         """Writes a new model folder, whole or not at all. Sweeps keep their vectors once, in `shared`."""

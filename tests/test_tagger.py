@@ -96,6 +96,12 @@ def test_evaluate_takes_the_test_split_unless_told_otherwise(tagger):
     assert np.sum(tagger.evaluate(frame.drop(columns="split"))["confusion"]) == len(frame)
 
 
+def test_evaluate_repeats_a_drawn_split():
+    frame = timelines(300).drop(columns="split")
+    tagger = rcrnn_jax.train(frame, "guess")
+    assert tagger.evaluate(frame, split="test") == tagger.metrics["test"]
+
+
 def test_column_names_from_training_hold_only_where_they_exist():
     config = small_config(
         {"encoder.name": "average", "data.columns.text": "body", "loss.name": "cross_entropy"}

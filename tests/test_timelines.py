@@ -13,7 +13,7 @@ SETTINGS = get_config().data
 
 def arranged(columns, rows):
     records = [dict(zip(columns.split(), row, strict=True)) for row in rows]
-    return arrange(read_table(records, SETTINGS.columns), SETTINGS.columns, SETTINGS, ["text"]).posts
+    return arrange(read_table(records, SETTINGS.columns), SETTINGS, ["text"]).posts
 
 
 def timelines(columns, rows):

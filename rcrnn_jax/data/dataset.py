@@ -30,7 +30,7 @@ class Dataset:
         """Each post's class index; past the last for a label that train lacks."""
         return {name: self.classes.number(posts.label)[0] for name, posts in self.splits.items()}
 
-    @property
+    @cached_property
     def class_counts(self) -> np.ndarray:
         """In training."""
         return np.bincount(self.targets["train"][self.targets["train"] != UNLABELLED])
@@ -42,11 +42,16 @@ class Dataset:
 
 
 def load_dataset(source: Source | None, settings: ConfigDict) -> Dataset:
-    """Reads, splits and thins the posts as config.data says, and tells what it understood."""
+    """`settings` is config.data. Without a source, the built-in corpus."""
     table = read_table(BUILT_IN_CORPUS if source is None else source, settings.columns)
     if source is None:
         table = replace(table, name="The built-in corpus (model-written, model-labelled)")
-    arranged = arrange(table, settings.columns, settings, required=("text", "label"))
+    return make_dataset(table, settings)
+
+
+def make_dataset(table: Table, settings: ConfigDict) -> Dataset:
+    """Splits and thins the posts, and tells what it understood."""
+    arranged = arrange(table, settings, required=("text", "label"))
     posts = arranged.posts
     log.info(f"{table.name}: {len(posts):,} posts in {posts.starts.sum():,} timelines.")
     log.info("Columns: " + ", ".join(f"{role} '{column}'" for role, column in arranged.columns.items()) + ".")

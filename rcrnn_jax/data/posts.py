@@ -9,7 +9,7 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from rcrnn_jax.console import log
-from rcrnn_jax.data.columns import ColumnNames, find_columns
+from rcrnn_jax.data.columns import find_columns
 from rcrnn_jax.data.labels import label_key
 from rcrnn_jax.data.tables import Table
 from rcrnn_jax.data.times import DAY, parse_times
@@ -35,7 +35,7 @@ class Posts:
     def __len__(self) -> int:
         return len(self.text)
 
-    def __getitem__(self, which: np.ndarray) -> "Posts":
+    def __getitem__(self, which: np.ndarray | slice) -> "Posts":
         return Posts(*(getattr(self, field.name)[which] for field in fields(self)))
 
     @property
@@ -51,9 +51,9 @@ class Arranged:
     columns: dict[str, object]
 
 
-def arrange(table: Table, chosen: ColumnNames, settings: ConfigDict, required: Sequence[str]) -> Arranged:
-    """Orders the rows into timelines, using the roles in `chosen`. `settings` is config.data."""
-    columns = find_columns(list(table.frame.columns), chosen, required, table.name)
+def arrange(table: Table, settings: ConfigDict, required: Sequence[str]) -> Arranged:
+    """Orders the rows into timelines. `settings` is config.data."""
+    columns = find_columns(list(table.frame.columns), settings.columns, required, table.name)
     blank = [""] * len(table.frame)
     text = table.strings(columns["text"]) if "text" in columns else blank
     ids, user, label, split = (

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -32,8 +33,7 @@ def assign_splits(posts: Posts, table: Table, seed: int) -> Posts:
     drawn = [] if (labelled & (split == "dev")).any() else ["dev"] if given else ["test", "dev"]
     if drawn:
         pool = np.flatnonzero(split == "train")
-        alone = np.where(wording != "", wording, posts.text)  # copies without a user stay together
-        group = np.where(posts.user != "", posts.user, alone)
+        group = _groups(posts, wording)
         split[pool] = _draw(group[pool], labelled[pool], drawn, seed)
         log.info(f"Split: a tenth each for {' and '.join(drawn)}, drawn by user.")
 
@@ -55,6 +55,21 @@ def _wording(text: str) -> str:
     """What copies and retweets of a text share, even when cut short; '' under five words."""
     words = _WORD.findall(_NOT_WORDING.sub(" ", text.casefold()))
     return " ".join(words)[:100] if len(words) >= 5 else ""
+
+
+def _groups(posts: Posts, wording: np.ndarray) -> np.ndarray:
+    """What a drawn split keeps together: a user's posts or, without a user, a text's copies."""
+    seen: Counter[str] = Counter()
+
+    def alone(text: str) -> str:
+        seen[text] += 1
+        return f"{text} {seen[text]}"
+
+    names = [
+        user or words or alone(text)
+        for user, words, text in zip(posts.user, wording, posts.text, strict=True)
+    ]
+    return np.array(names, dtype=object)
 
 
 def lottery(keys: Iterable[str], seed: int) -> np.ndarray:

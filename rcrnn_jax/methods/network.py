@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.files import digest, read_json, write_json, write_once
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model, probabilities
 from rcrnn_jax.models import custom
-from rcrnn_jax.models.network import build_encoder, build_network
+from rcrnn_jax.models.network import Table, build_encoder, build_network
 from rcrnn_jax.text.sources import build_vocabulary
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.vocabulary import Encoded, TextEncoder, Vocabulary
@@ -40,6 +40,7 @@ class NetworkModel(Model):
     config: ConfigDict
     classes: Classes
     text: TextEncoder
+    table: Table  # the vocabulary's vectors on the device, which a sweep's models share
     scorer: Scorer
     params: Any
     reads_context: bool  # False if training had no timelines: the recurrent weights would be noise
@@ -58,9 +59,8 @@ class NetworkModel(Model):
     @cached_property
     def _on_device(self) -> tuple[Any, jax.Array]:
         """The weights, and the word table with the encoder's first stage folded in."""
-        params, vocabulary = jax.device_put(self.params), self.text.vocabulary
-        words = np.arange(len(vocabulary), dtype=np.int32)
-        return params, self.scorer.word_features(params, (vocabulary.vectors, words))
+        params, words = jax.device_put(self.params), np.arange(len(self.text.vocabulary), dtype=np.int32)
+        return params, self.scorer.word_features(params, (self.table, words))
 
     @property
     def parameter_count(self) -> int:
@@ -85,9 +85,8 @@ class NetworkModel(Model):
         encoder = custom.Exported.load(folder / "encoder") if ":" in config.encoder.name else None
         scorer = Scorer(build_network(config, classes, len(vocabulary), encoder=encoder))
         params = unflatten_dict(load_file(folder / "weights.safetensors"), sep="/")
-        return cls(
-            config, classes, _text_encoder(config, vocabulary), scorer, params, details["reads_context"]
-        )
+        text, table = _text_encoder(config, vocabulary), jax.device_put(vocabulary.vectors)
+        return cls(config, classes, text, table, scorer, params, details["reads_context"])
 
 
 class NetworkMethod(Method):
@@ -148,35 +147,30 @@ class NetworkMethod(Method):
         return Workload(learner, exact, table, train, encoded["dev"], dev_starts)
 
     def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:
-        classes, targets, (text, encoded) = self.dataset.classes, self.dataset.targets, self._texts
-        counts = self.dataset.class_counts
+        classes, counts, (text, encoded) = self.dataset.classes, self.dataset.class_counts, self._texts
         work = self.workload(dropout=any(job.config.train.dropout for job in jobs))
-        job_of = {}
-        for job in jobs:
-            settings, train = traced_settings(job.config, counts, classes.has_none), job.config.train
-            job_of[Run(job.name, settings, train.epochs, train.patience, job.checkpoint, job.on_epoch)] = job
-        fleet = fit_fleet(
-            len(jobs), lambda: work.run_bytes(settings), hardware.group_size, hardware.data_parallel
-        )
-
-        def dev_macro_f1(scores: np.ndarray) -> float:
-            predicted = with_none_column(scores, len(classes.names)).argmax(1)
-            size = max(len(classes.names), targets["dev"].max() + 1)
-            totals = metrics.totals(metrics.confusion(targets["dev"], predicted, size))
-            return float(metrics.macro_f1(*totals, classes))
-
-        scorer = Scorer(work.scoring_network)
-        for run, params in train_runs(
-            Group(work, fleet, settings), list(job_of), int(counts.sum()), dev_macro_f1
-        ):
+        job_of = {self._run(job): job for job in jobs}
+        runs = list(job_of)
+        run_bytes = partial(work.run_bytes, runs[0].settings)
+        fleet = fit_fleet(len(runs), run_bytes, hardware.group_size, hardware.data_parallel)
+        group = Group(work, fleet, runs[0].settings)
+        shared = classes, text, jax.device_put(work.table), Scorer(work.scoring_network)
+        for run, params in train_runs(group, runs, int(counts.sum()), self._dev_macro_f1):
+            job = job_of[run]
             if params is None:
-                yield Fit(job_of[run], None, history=run.history)
+                yield Fit(job, None, history=run.history)
                 continue
-            model = NetworkModel(
-                job_of[run].config, classes, text, scorer, params, work.train.layout.slots > 1
-            )
-            scores = {
-                name: model.score_encoded(encoded[name], posts.starts)
-                for name, posts in self.held_out.items()
-            }
-            yield Fit(job_of[run], model, scores, run.history)
+            model = NetworkModel(job.config, *shared, params, reads_context=work.train.layout.slots > 1)
+            scores = {name: model.score_encoded(encoded[name], p.starts) for name, p in self.held_out.items()}
+            yield Fit(job, model, scores, run.history)
+
+    def _run(self, job: Job) -> Run:
+        settings = traced_settings(job.config, self.dataset.class_counts, self.dataset.classes.has_none)
+        train = job.config.train
+        return Run(job.name, settings, train.epochs, train.patience, job.checkpoint, job.on_epoch)
+
+    def _dev_macro_f1(self, scores: np.ndarray) -> float:
+        classes, gold = self.dataset.classes, self.dataset.targets["dev"]
+        predicted = with_none_column(scores, len(classes.names)).argmax(1)
+        counts = metrics.confusion(gold, predicted, max(len(classes.names), gold.max() + 1))
+        return float(metrics.macro_f1(*metrics.totals(counts), classes))

@@ -1,5 +1,7 @@
 """A sweep's folder: what it was asked for, its runs, and the results that follow from them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +18,7 @@ from rcrnn_jax.data.tables import write_table
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest, read_json, staged, write_json, write_once
 from rcrnn_jax.methods.base import Fit
-from rcrnn_jax.runs import RunFolder, divergence, make_tagger
+from rcrnn_jax.runs import RunFolder, divergence, exclusively, make_tagger
 from rcrnn_jax.sweeps.grids import Table, shown
 from rcrnn_jax.sweeps.plan import Line, Plan
 from rcrnn_jax.tagger import FORMAT_VERSION
@@ -38,6 +40,22 @@ class SweepFolder:
 
     def run(self, run: str) -> RunFolder:
         return RunFolder(self.path / "runs" / run)
+
+    def _turn(self) -> filelock.BaseFileLock:
+        """For the short stretches that workers must take one after another."""
+        return filelock.FileLock(self.path / ".lock-turn")
+
+    @contextmanager
+    def worker(self, plan: Plan, index: int, count: int) -> Iterator[None]:
+        """Holds one share of the plan. A worker on another plan or division could hold the same runs."""
+        division = f"-of-{count}-{digest([line.run for line in plan.lines])}"
+        with exclusively(self.path, f".lock-{index}{division}"):
+            with self._turn():
+                for other in self.path.glob(".lock-*-of-*"):
+                    if not other.name.endswith(division):
+                        with exclusively(self.path, other.name):
+                            pass
+            yield
 
     def declare(self, plan: Plan) -> None:
         """Makes this plan the one that results and reports are about. Earlier plans' runs stay."""
@@ -102,7 +120,7 @@ class SweepFolder:
         return log.info(f"{fit.job.name}: dev macro F1 {tagger.metrics['dev']['macro_f1']:.2f}")
 
     def write_results(self) -> pd.DataFrame:
-        with filelock.FileLock(self.path / ".lock-results"):  # or a slower shard could write older news last
+        with self._turn():  # or a slower worker could write older news last
             frame = Results(self).frame()
             write_table(frame, self.path / "results.csv")
         return frame

@@ -12,9 +12,7 @@ from rcrnn_jax.config import ConfigLike
 from rcrnn_jax.console import log
 from rcrnn_jax.data.tables import Source
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import digest
 from rcrnn_jax.methods.base import Hardware, Job
-from rcrnn_jax.runs import exclusively
 from rcrnn_jax.sweeps.grids import load_grid, unnamed
 from rcrnn_jax.sweeps.plan import RunGroup, make_plan
 from rcrnn_jax.sweeps.store import SweepFolder
@@ -43,12 +41,7 @@ def sweep(
         make_plan(load_grid(config), data, seeds, overrides or {}),
         SweepFolder(Path(workdir).absolute()),
     )
-    division = f"-of-{count}-{digest([line.run for line in plan.lines])}"
-    with exclusively(folder.path, f".lock-{index}{division}"):
-        for other in folder.path.glob(".lock-*-of-*"):
-            if not other.name.endswith(division):  # a worker of another division could hold the same runs
-                with exclusively(folder.path, other.name):
-                    pass
+    with folder.worker(plan, index, count):
         folder.declare(plan)
         groups = plan.share(index, count)
         for group in groups:
