@@ -6,6 +6,8 @@ import numpy as np
 
 from rcrnn_jax.data.labels import UNLABELLED, Classes
 
+History = list[dict[str, Any]]  # a run's figures, an entry an epoch
+
 
 def confusion(gold: np.ndarray, predicted: np.ndarray, size: int) -> np.ndarray:
     """Counts by gold class (rows) and predicted class (columns). Unlabelled posts are not scored."""

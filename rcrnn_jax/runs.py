@@ -21,7 +21,8 @@ from rcrnn_jax.data.tables import Source
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import read_json, write_json, write_text
 from rcrnn_jax.methods import find_method
-from rcrnn_jax.methods.base import Fit, Hardware, History, Job, Method
+from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
+from rcrnn_jax.metrics import History
 from rcrnn_jax.tagger import FORMAT_VERSION, Tagger, load
 
 

@@ -23,12 +23,19 @@ def test_each_redraw_is_the_macro_f1_of_whole_users():
     np.testing.assert_allclose(np.unique(found.round(6)), sorted(expected), atol=1e-5)
 
 
-def test_without_variance_from_users_it_is_welchs_test():
-    one, other = np.array([50.0, 52, 51, 55, 53]), np.array([49.0, 50, 49.5])
-    found = estimate(100, Sample(np.tile(one[:, None], 9)), Sample(np.tile(other[:, None], 9)))
-    expected = stats.ttest_ind(one, other, equal_var=False)
+def test_with_variance_from_one_cells_seeds_alone_it_is_the_t_test():
+    runs = np.array([50.0, 52, 51, 55, 53])
+    found = estimate(100, Sample(np.tile(runs[:, None], 9)), Sample(np.full((1, 9), 49.0), seeded=False))
+    expected = stats.ttest_1samp(runs - 49, 0)
     assert found.p == pytest.approx(expected.pvalue)
     assert found.interval == pytest.approx(tuple(expected.confidence_interval()))
+
+
+def test_the_variances_of_seeds_and_users_add_up():
+    one, other = np.array([[50.0, 48, 52], [54, 52, 56]]), np.array([[40.0, 41, 39]])
+    seeds, users = 4 * stats.t.ppf(0.975, 1) ** 2, 18 * 10 / 9 * stats.t.ppf(0.975, 9) ** 2
+    found = estimate(10, Sample(one), Sample(other, seeded=False))
+    assert found.interval == pytest.approx((12 - np.sqrt(seeds + users), 12 + np.sqrt(seeds + users)))
 
 
 def test_one_seed_gives_no_interval_unless_seeds_play_no_part():

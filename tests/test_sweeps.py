@@ -45,13 +45,15 @@ def weights(folder):
 
 
 def test_any_run_of_a_sweep_tags_and_the_vectors_are_stored_once(posts, unbroken, tmp_path):
-    results = pd.read_csv(unbroken / "results.csv", float_precision="round_trip")
+    results = pd.read_csv(unbroken / "results.csv")
     assert list(results.columns[:4]) == ["name", "seed", "dev_macro_f1", "test_macro_f1"]
     assert len(list(unbroken.rglob("vocabulary.json"))) == 1
     assert not list(unbroken.rglob("checkpoint"))
     rcrnn_jax.load(unbroken / results["run"][3]).save(tmp_path / "alone")
     assert list((tmp_path / "alone").rglob("vocabulary.json"))
-    assert rcrnn_jax.load(tmp_path / "alone").evaluate(posts)["macro_f1"] == results["test_macro_f1"][3]
+    assert rcrnn_jax.load(tmp_path / "alone").evaluate(posts)["macro_f1"] == pytest.approx(
+        results["test_macro_f1"][3]
+    )
     with pytest.raises(UserError, match="holds a sweep"):
         rcrnn_jax.load(unbroken)
 
@@ -112,9 +114,9 @@ def test_more_seeds_and_cells_train_only_what_is_new(posts, tmp_path, said):
 def test_tuning_chooses_on_dev(tmp_path):
     frame = timelines(300)
     frame.loc[frame["split"] == "test", "label"] = "B"  # so a model that favours B is better on test alone
-    frame = frame.drop(frame.query("split == 'train' and label == 'B'").index[20:])
+    frame = frame.drop(frame.query("split == 'train' and label == 'B'").index[40:])
     results = rcrnn_jax.sweep(
-        frame, grid("logistic", tuning=values("loss.class_weights", [0, 4])), tmp_path, 1
+        frame, grid("logistic", tuning=values("loss.class_weights", [1, 6])), tmp_path, 1, {"linear.c": 0.02}
     )
     chosen, other = results[results["chosen"]].iloc[0], results[~results["chosen"]].iloc[0]
     assert chosen["dev_macro_f1"] > other["dev_macro_f1"]

@@ -33,10 +33,16 @@ def test_it_learns_and_keeps_the_best_epoch(workdir, tagger):
 
 @pytest.mark.parametrize(
     ("scores", "best", "finished"),
-    [([5, 9, 9], 2, False), ([5, 9, 9, 8], 2, True), ([0, 0, 0, 0], 4, False), ([1, 2, 3, 4, 5], 5, True)],
+    [
+        ([5, 9, 9], 2, False),
+        ([5, 9, 9, 8], 2, True),
+        ([0, 0, 0, 0], 4, False),
+        ([3, 0, 1, 2], 1, False),
+        ([1, 2, 3, 4, 5], 5, True),
+    ],
 )
-def test_patience_counts_from_the_first_best_score_above_zero(scores, best, finished):
-    run = Run("", {}, epochs=5, patience=2, history=[{"dev_macro_f1": score} for score in scores])
+def test_patience_counts_from_the_first_best_score_above_chance(scores, best, finished):
+    run = Run("", {}, epochs=5, patience=2, chance=4, history=[{"dev_macro_f1": score} for score in scores])
     assert (run.best_epoch, run.finished) == (best, finished)
 
 

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -12,8 +11,7 @@ from ml_collections import ConfigDict
 from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.data.posts import Posts
-
-History = list[dict[str, Any]]
+from rcrnn_jax.metrics import History
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from safetensors.numpy import load_file, save_file
 
 from rcrnn_jax import metrics
-from rcrnn_jax.data.labels import Classes
+from rcrnn_jax.data.labels import UNLABELLED, Classes
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.files import digest, read_json, write_json, write_once
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model, probabilities
@@ -167,7 +167,20 @@ class NetworkMethod(Method):
     def _run(self, job: Job) -> Run:
         settings = traced_settings(job.config, self.dataset.class_counts, self.dataset.classes.has_none)
         train = job.config.train
-        return Run(job.name, settings, train.epochs, train.patience, job.checkpoint, job.on_epoch)
+        return Run(
+            job.name, settings, train.epochs, train.patience, self._chance, job.checkpoint, job.on_epoch
+        )
+
+    @cached_property
+    def _chance(self) -> float:
+        """What guessing by the training frequencies can expect on dev."""
+        shares = self.dataset.class_counts / self.dataset.class_counts.sum()
+        gold = self.dataset.targets["dev"]
+        support = np.bincount(gold[gold != UNLABELLED], minlength=len(shares))
+        shares = np.pad(shares, (0, len(support) - len(shares)))
+        return float(
+            metrics.macro_f1(support * shares, support, support.sum() * shares, self.dataset.classes)
+        )
 
     def _dev_macro_f1(self, scores: np.ndarray) -> float:
         classes, gold = self.dataset.classes, self.dataset.targets["dev"]

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import precision_recall_curve
 
-from rcrnn_jax.methods.base import History
+from rcrnn_jax.metrics import History
 
 _STYLE = mpl.rc_context(
     {

@@ -14,7 +14,7 @@ from rcrnn_jax.sweeps.statistics import Estimate, Sample, UserBootstrap, estimat
 from rcrnn_jax.sweeps.store import Cell, Results
 
 Row = dict[str, Any]
-UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+UNKNOWN = Estimate(math.nan, [(math.nan, 0)])
 
 
 @dataclass

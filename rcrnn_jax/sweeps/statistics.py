@@ -1,8 +1,9 @@
 """Uncertainty from both the seeds and the test users.
 
 A mean over seeds varies with the seeds that were drawn and with the users who were. The first variance
-is the sample's, the second a bootstrap over users; their sum gets a t distribution with Satterthwaite's
-degrees of freedom. What seeds and users cause jointly is in both parts, which errs on the wide side.
+is the sample's, the second a bootstrap over users. Each is scaled by its own t quantile before they are
+added (Banerjee's interval). Satterthwaite's single t gives narrower intervals, but with few seeds it finds
+differences that are not there more often than its level allows.
 """
 
 import math
@@ -10,13 +11,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, special
 
 from rcrnn_jax import metrics
 from rcrnn_jax.data.labels import UNLABELLED, Classes
 
 LEVEL = 0.05
 RESAMPLES = 1000
+_SMALLEST_P = 1e-12
 _MAX_CLUSTERS = 5000  # more users are drawn in fixed bundles, which bounds the memory
 
 
@@ -52,20 +54,25 @@ class UserBootstrap:
 @dataclass(frozen=True)
 class Estimate:
     value: float
-    error: float  # the standard error; NaN where one seed or one user leaves it unknown
-    freedom: float
+    variances: Sequence[tuple[float, int]]  # each with its degrees of freedom; NaN for one seed or user
+
+    def _reach(self, level: float) -> float:
+        return math.sqrt(sum(variance * special.stdtrit(n, level / 2) ** 2 for variance, n in self.variances))
 
     @property
     def interval(self) -> tuple[float, float]:
-        reach = self.error and self.error * stats.t.ppf(1 - LEVEL / 2, self.freedom)
-        return self.value - reach, self.value + reach
+        return self.value - self._reach(LEVEL), self.value + self._reach(LEVEL)
 
     @property
     def p(self) -> float:
-        """Of a value this far from 0, if the true one is 0."""
-        if self.error == 0:
-            return float(self.value == 0)
-        return float(2 * stats.t.sf(abs(self.value) / self.error, self.freedom))
+        """The level at which the interval just reaches 0."""
+        if math.isnan(self._reach(LEVEL)):
+            return math.nan
+        if (size := abs(self.value)) < 1e-9:
+            return 1.0
+        if self._reach(_SMALLEST_P) <= size:
+            return _SMALLEST_P
+        return math.exp(optimize.brentq(lambda x: self._reach(math.exp(x)) - size, math.log(_SMALLEST_P), 0))
 
 
 @dataclass(frozen=True)
@@ -90,10 +97,7 @@ def estimate(users: int, sample: Sample, minus: Sample | None = None) -> Estimat
     if minus:
         means, parts = means - minus.scores.mean(0), parts + minus.seed_variance()
     parts.append((means[1:].var(ddof=1) * users / (users - 1) if users > 1 else math.nan, users - 1))
-    variance = sum(part for part, _ in parts)
-    if not variance > 1e-18:
-        return Estimate(float(means[0]), variance if math.isnan(variance) else 0.0, math.nan)
-    return Estimate(float(means[0]), math.sqrt(variance), variance**2 / sum(v**2 / n for v, n in parts))
+    return Estimate(float(means[0]), parts)
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:

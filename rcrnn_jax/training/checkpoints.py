@@ -1,58 +1,68 @@
 """A run's Orbax checkpoint: its slot and history after a whole epoch. Only the newest is kept."""
 
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import orbax.checkpoint as ocp
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
 
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import staged
+from rcrnn_jax.files import read_json, write_json
+from rcrnn_jax.metrics import History
 from rcrnn_jax.training.step import Slot
 
-History = list[dict[str, Any]]
+
+class _RunHandler(ocp.CheckpointHandler):
+    """A run belongs to one host, but Orbax's own handlers write NumPy arrays on host 0 alone."""
+
+    def save(self, directory: Any, args: "_Progress") -> None:
+        arrays = {_name(path): np.asarray(array) for path, array in jax.tree.leaves_with_path(args.slot)}
+        save_file(arrays, Path(directory, "slot.safetensors"))
+        write_json(Path(directory, "history.json"), args.history)
+
+    def restore(self, directory: Any, args: "_Progress") -> "_Progress":
+        arrays = load_file(Path(directory, "slot.safetensors"))
+        slot = jax.tree.map_with_path(lambda path, _: arrays[_name(path)], args.slot)
+        return _Progress(slot, read_json(Path(directory, "history.json")))
 
 
-def _orbax() -> tuple[Any, Any]:
-    """Orbax, and a context in which this process works alone: a run belongs to one host."""
-    from orbax.checkpoint import v1 as ocp
-
-    context, me = ocp.Context(), jax.process_index()
-    context.multiprocessing.primary_host = me
-    context.multiprocessing.active_processes = {me}
-    context.multiprocessing.barrier_sync_key_prefix = f"host{me}"
-    return ocp, context
+@ocp.args.register_with_handler(_RunHandler, for_save=True, for_restore=True)
+@dataclass
+class _Progress(ocp.args.CheckpointArgs):
+    slot: Slot
+    history: History
 
 
 def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator="-")
+    return jax.tree_util.keystr(path, simple=True, separator="/")
 
 
-def latest(folder: Path) -> Path | None:
-    return max(folder.glob("epoch-*"), key=lambda path: int(path.name.removeprefix("epoch-")), default=None)
+def _checkpointer() -> ocp.Checkpointer:
+    """One that waits for no other host. Orbax's v1 API always does."""
+    me = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(me, {me}, barrier_sync_key_prefix=f"host{me}")
+    return ocp.Checkpointer(_RunHandler(), multiprocessing_options=alone)
 
 
 def save(folder: Path, slot: Slot, history: History) -> None:
-    ocp, context = _orbax()
-    newest = folder.resolve() / f"epoch-{len(history)}"
-    arrays = {_name(path): array for path, array in jax.tree.leaves_with_path(slot)}
-    with context, staged(newest) as draft:
-        ocp.save(draft, arrays, custom_metadata={"history": history})
+    newest = folder.resolve() / str(len(history))
+    folder.mkdir(parents=True, exist_ok=True)
+    _checkpointer().save(newest, args=_Progress(slot, history))
     for older in set(newest.parent.iterdir()) - {newest}:
         shutil.rmtree(older)
 
 
-def load(path: Path, like: Slot) -> tuple[Slot, History]:
-    ocp, context = _orbax()
+def load(folder: Path, like: Slot) -> tuple[Slot, History] | None:
+    """The newest whole checkpoint. One that was cut short still has Orbax's temporary name."""
+    if not (epochs := [int(path.name) for path in folder.glob("*") if path.name.isdecimal()]):
+        return None
     try:
-        with context:
-            arrays, history = (
-                ocp.load(path.resolve()),
-                ocp.metadata(path.resolve()).custom_metadata["history"],
-            )
-        return jax.tree.map_with_path(lambda at, x: np.asarray(arrays[_name(at)], x.dtype), like), history
-    except Exception as error:  # Orbax and TensorStore raise many kinds
-        raise UserError(
-            f"The checkpoint {path} cannot be read ({error}). Delete it to start afresh."
-        ) from error
+        found = _checkpointer().restore(folder.resolve() / str(max(epochs)), args=_Progress(like, []))
+    except (OSError, ValueError, KeyError, SafetensorError) as error:
+        raise UserError(f"The checkpoint in {folder} cannot be read. Delete it to start afresh.") from error
+    return found.slot, found.history

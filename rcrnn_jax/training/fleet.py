@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -46,9 +47,13 @@ class Fleet:
 
     def pmap(self, function: Callable[..., Any], donate: bool = False) -> Callable[..., Any]:
         mapped = jax.pmap(function, AXIS, devices=self.devices)
-        return compiled(mapped, donate, in_shardings=self._sharding, out_shardings=self._sharding)
+        program = compiled(mapped, donate, out_shardings=self._sharding)
+        return lambda *arguments: program(*jax.tree.map(self._place, arguments))
 
-    @property
+    def _place(self, array: Any) -> jax.Array:
+        return array if isinstance(array, jax.Array) else jax.device_put(array, self._sharding)
+
+    @cached_property
     def _sharding(self) -> jax.NamedSharding:
         return jax.NamedSharding(jax.sharding.Mesh(np.array(self.devices), (AXIS,)), jax.P(AXIS))
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from rcrnn_jax.console import log, progress_bar
-from rcrnn_jax.training import checkpoints
+from rcrnn_jax.metrics import History
 from rcrnn_jax.training.group import Group
 from rcrnn_jax.training.step import Settings
 
 _WORK_PER_SAVE = 20  # checkpoints take at most about a twentieth of the time
-_SAVE_SECONDS = 0.075  # for one run, until it has been measured
+_SAVE_SECONDS = 0.02  # for one run, until it has been measured
 
 
 @dataclass(eq=False)
@@ -25,19 +25,23 @@ class Run:
     settings: Settings
     epochs: int
     patience: int
+    chance: float  # the dev score of guessing
     checkpoint: Path | None = None
-    on_epoch: Callable[[checkpoints.History], None] = lambda history: None
-    history: checkpoints.History = field(default_factory=list)
+    on_epoch: Callable[[History], None] = lambda history: None
+    history: History = field(default_factory=list)
 
     @property
     def best_epoch(self) -> int:
-        """The first with the best dev score. Until a score is above 0 it is the last, so patience waits."""
+        """The first with the best dev score; the last while all are 0."""
         scores = [epoch["dev_macro_f1"] for epoch in self.history]
         return 1 + int(np.argmax(scores)) if any(scores) else len(scores)
 
     @property
     def finished(self) -> bool:
-        return len(self.history) >= min(self.epochs, self.best_epoch + self.patience)
+        """Patience counts once the run beats chance. Before that, a lucky first epoch would end it."""
+        learning = any(epoch["dev_macro_f1"] > self.chance for epoch in self.history)
+        done = len(self.history)
+        return done >= self.epochs or (learning and done >= self.best_epoch + self.patience)
 
 
 def train_runs(
@@ -70,8 +74,7 @@ def train_runs(
             going = {seat: run for seat, run in active.items() if seat not in diverged and not run.finished}
             if (now := time.perf_counter()) >= next_save:
                 for seat, run in going.items():
-                    if run.checkpoint:
-                        checkpoints.save(run.checkpoint, group.read(seat), run.history)
+                    _save(group, seat, run)
                 next_save = now + _WORK_PER_SAVE * (time.perf_counter() - now)
             for seat, run in active.items():
                 if seat not in diverged:
@@ -82,13 +85,22 @@ def train_runs(
 
 
 def _seat(group: Group, seat: int, run: Run) -> Run:
-    if saved := run.checkpoint and checkpoints.latest(run.checkpoint):
-        slot, run.history = checkpoints.load(saved, like=group.read(seat))
-        group.restore(seat, slot)
-        log.info(f"Resuming {run.name} after epoch {len(run.history)}.")
-    else:
-        group.start(seat, run.settings)
+    group.start(seat, run.settings)
+    if run.checkpoint:
+        from rcrnn_jax.training import checkpoints
+
+        if saved := checkpoints.load(run.checkpoint, like=group.read(seat)):
+            slot, run.history = saved
+            group.restore(seat, slot)
+            log.info(f"Resuming {run.name} after epoch {len(run.history)}.")
     return run
+
+
+def _save(group: Group, seat: int, run: Run) -> None:
+    if run.checkpoint:
+        from rcrnn_jax.training import checkpoints  # Orbax is slow to import, and tagging needs none of it
+
+        checkpoints.save(run.checkpoint, group.read(seat), run.history)
 
 
 def _describe(active: list[Run], waiting: int) -> str:
