@@ -7,7 +7,7 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -46,6 +46,15 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """As safetensors. That library's own writer would make the file unreadable to other users."""
+    import numpy as np
+    from safetensors.numpy import save
+
+    with staged(path) as draft:
+        draft.write_bytes(save({name: np.asarray(array, order="C") for name, array in arrays.items()}))
 
 
 def read_json(path: Path) -> Any:

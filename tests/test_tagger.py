@@ -121,6 +121,7 @@ def test_a_saved_model_moves_and_is_never_overwritten(tagger, tmp_path):
     tagger.save(tmp_path / "here")
     with pytest.raises(UserError, match="not an empty folder"):
         tagger.save(tmp_path / "here")
+    assert len({path.stat().st_mode for path in (tmp_path / "here").rglob("*.*")}) == 1
     moved = (tmp_path / "here").rename(tmp_path / "there")
     assert {path.suffix for path in moved.rglob("*") if path.is_file()} == {".json", ".safetensors"}
     np.testing.assert_array_equal(scores(rcrnn_jax.load(moved), timelines()), scores(tagger, timelines()))
@@ -130,7 +131,7 @@ def test_a_failed_save_leaves_nothing(tagger, tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("rcrnn_jax.methods.network.save_file", full_disk)
+    monkeypatch.setattr("rcrnn_jax.methods.network.write_arrays", full_disk)
     with pytest.raises(OSError, match="No space"):
         tagger.save(tmp_path / "model")
     assert list(tmp_path.iterdir()) == []

@@ -1,6 +1,7 @@
 """The `rcrnn` command: its flags, and how it ends."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -116,5 +117,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags, rest = build_parser().parse_known_args(argv)
     from rcrnn_jax.cli import commands
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label that the terminal lacks ends no run
     with reporting_mistakes():
         getattr(commands, flags.command)(flags, parse_overrides(rest))

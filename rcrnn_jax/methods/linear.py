@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -19,7 +19,7 @@ from rcrnn_jax.console import log
 from rcrnn_jax.data.labels import UNLABELLED, Classes, class_weights
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import digest, read_json, write_json, write_once
+from rcrnn_jax.files import digest, read_json, write_arrays, write_json, write_once
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model, probabilities
 from rcrnn_jax.text.tokens import Cleaner
 
@@ -67,7 +67,7 @@ class LinearModel(Model):
         name = self.ngrams.file_name
         write_once((shared or folder) / name, lambda path: write_json(path, self.ngrams.names()))
         write_json(folder / "linear.json", {"ngrams": name})
-        save_file(self.weights, folder / "weights.safetensors")
+        write_arrays(folder / "weights.safetensors", self.weights)
 
     @classmethod
     def load(cls, folder: Path, shared: Path | None, config: ConfigDict, classes: Classes) -> "LinearModel":
@@ -99,7 +99,7 @@ class LinearMethod(Method):
             if np.max(fitted.n_iter_) >= _MAX_ITERATIONS:
                 log.info(f"The solver for {job.name} stopped short of the optimum. A lower linear.c helps.")
             weights = {
-                "kernel": fitted.coef_.T.astype("f4", order="C"),
+                "kernel": fitted.coef_.T.astype("f4"),
                 "bias": fitted.intercept_.astype("f4"),
             }
             model = LinearModel(ngrams, weights, job.config.linear.classifier == "logistic")

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 
 from rcrnn_jax import metrics
 from rcrnn_jax.data.labels import UNLABELLED, Classes
 from rcrnn_jax.data.posts import Posts
-from rcrnn_jax.files import digest, read_json, write_json, write_once
+from rcrnn_jax.files import digest, read_json, write_arrays, write_json, write_once
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model, probabilities
 from rcrnn_jax.models import custom
 from rcrnn_jax.models.network import Table, build_encoder, build_network
@@ -70,7 +70,7 @@ class NetworkModel(Model):
         vocabulary, encoder = self.text.vocabulary, self.scorer.network.encoder
         name = f"vocabulary-{vocabulary.fingerprint}"
         write_once((shared or folder) / name, vocabulary.save)
-        save_file(flatten_dict(self.params, sep="/"), folder / "weights.safetensors")
+        write_arrays(folder / "weights.safetensors", flatten_dict(self.params, sep="/"))
         write_json(folder / "network.json", {"vocabulary": name, "reads_context": self.reads_context})
         if isinstance(encoder, custom.Custom):
             dim, tiers = self._on_device[1].shape[1], scoring_tiers(self.config.text.max_words)

@@ -138,7 +138,12 @@ def latex(tables: list[Shown], note: str) -> str:
     for table in tables:
         header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in [table.header, *table.rows])
         alignment = ("l" * table.text_columns).ljust(len(table.header), "r")
-        parts += ["", r"\begin{table*}", r"\centering\scriptsize", rf"\caption{{{escaped(table.title)}}}"]
+        parts += [
+            "",
+            r"\begin{table*}",
+            r"\centering\scriptsize\tabcolsep=4pt",
+            rf"\caption{{{escaped(table.title)}}}",
+        ]
         parts += [
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",

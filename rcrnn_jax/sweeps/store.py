@@ -10,13 +10,13 @@ from typing import Any
 import filelock
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 
 from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.data.tables import write_table
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import digest, read_json, staged, write_json, write_once
+from rcrnn_jax.files import digest, read_json, write_arrays, write_json, write_once
 from rcrnn_jax.methods.base import Fit
 from rcrnn_jax.runs import RunFolder, divergence, exclusively, make_tagger
 from rcrnn_jax.sweeps.grids import Table, shown
@@ -114,8 +114,7 @@ class SweepFolder:
         if fit.model is None:
             write_json(folder.diverged, {"epoch": len(fit.history) + 1})
             return log.info(divergence(fit))
-        with staged(folder.scores) as draft:
-            save_file({name: np.ascontiguousarray(scores) for name, scores in fit.scores.items()}, draft)
+        write_arrays(folder.scores, fit.scores)
         folder.finish(tagger := make_tagger(fit, dataset), self.shared)
         return log.info(f"{fit.job.name}: dev macro F1 {tagger.metrics['dev']['macro_f1']:.2f}")
 

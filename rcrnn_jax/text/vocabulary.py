@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 
 from rcrnn_jax.console import log
-from rcrnn_jax.files import digest, read_json
+from rcrnn_jax.files import digest, read_json, write_arrays
 from rcrnn_jax.text.tokens import Cleaner
 
 Lookup = Callable[[list[str]], list[int]]
@@ -54,7 +54,9 @@ class Vocabulary:
         folder.mkdir()
         entries = {"words": list(self.words), "tokenizer": self.tokenizer}
         (folder / "vocabulary.json").write_text(json.dumps(entries), encoding="ascii")
-        save_file({} if self.vectors is None else {"vectors": self.vectors}, folder / "vectors.safetensors")
+        write_arrays(
+            folder / "vectors.safetensors", {} if self.vectors is None else {"vectors": self.vectors}
+        )
 
     @staticmethod
     def load(folder: Path) -> "Vocabulary":

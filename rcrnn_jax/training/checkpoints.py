@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import orbax.checkpoint as ocp
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import read_json, write_json
+from rcrnn_jax.files import read_json, write_arrays, write_json
 from rcrnn_jax.metrics import History
 from rcrnn_jax.training.step import Slot
 
@@ -21,8 +20,8 @@ class _RunHandler(ocp.CheckpointHandler):
     """A run belongs to one host, but Orbax's own handlers write NumPy arrays on host 0 alone."""
 
     def save(self, directory: Any, args: "_Progress") -> None:
-        arrays = {_name(path): np.asarray(array) for path, array in jax.tree.leaves_with_path(args.slot)}
-        save_file(arrays, Path(directory, "slot.safetensors"))
+        arrays = {_name(path): array for path, array in jax.tree.leaves_with_path(args.slot)}
+        write_arrays(Path(directory, "slot.safetensors"), arrays)
         write_json(Path(directory, "history.json"), args.history)
 
     def restore(self, directory: Any, args: "_Progress") -> "_Progress":
