@@ -9,6 +9,12 @@ from rcrnn_jax.data.labels import UNLABELLED, Classes
 History = list[dict[str, Any]]  # a run's figures, an entry an epoch
 
 
+def best_epoch(history: History) -> int:
+    """The first with the best dev score; the last while all are 0."""
+    scores = [epoch["dev_macro_f1"] for epoch in history]
+    return 1 + int(np.argmax(scores)) if any(scores) else len(scores)
+
+
 def confusion(gold: np.ndarray, predicted: np.ndarray, size: int) -> np.ndarray:
     """Counts by gold class (rows) and predicted class (columns). Unlabelled posts are not scored."""
     cells = (gold.astype(int) * size + predicted)[gold != UNLABELLED]

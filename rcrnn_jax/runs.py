@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
 from ml_collections import ConfigDict
 
 from rcrnn_jax import metrics
@@ -170,8 +169,9 @@ def train(
 
 
 def _tell_epoch(history: History) -> None:
-    last, best = history[-1], np.argmax([epoch["dev_macro_f1"] for epoch in history]) == len(history) - 1
+    last = history[-1]
+    best = last["dev_macro_f1"] > 0 and metrics.best_epoch(history) == len(history)
     log.info(
         f"Epoch {last['epoch']:>2}: loss {last['loss']:.4f}, dev macro F1 {last['dev_macro_f1']:5.2f}, "
-        f"{last['seconds']:.1f} s{' (best)' * int(best)}"
+        f"{last['seconds']:.1f} s{' (best)' * best}"
     )

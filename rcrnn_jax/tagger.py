@@ -89,10 +89,8 @@ class Tagger:
             )
         table = read_table(data, settings.columns)
         header = {"", *map(plain, table.frame.columns)}
-        for (
-            role,
-            name,
-        ) in settings.columns.items():  # a name from training holds only if this table has it too
+        # A name that training was given holds only if this table has it too.
+        for role, name in settings.columns.items():
             if f"data.columns.{role}" not in overrides and plain(name) not in header:
                 settings.columns[role] = None
         if not labelled:

@@ -87,16 +87,8 @@ def test_text_after_a_colon_reaches_the_grid():
 def test_paper_tables_trains_each_distinct_run_once():
     whole = plan("paper_tables", 5)
     sizes = sorted(len(group.runs) for group in whole.groups)
-    assert sizes == [
-        5,
-        10,
-        12,
-        15,
-        15,
-        15,
-        15,
-        15,
-    ]  # guesses; two CE cells; 4 linear cells x 3 C; 5 x 3 gammas
+    # Guesses; two CE cells; four linear cells with three Cs; five ranking cells with three gammas.
+    assert sizes == [5, 10, 12, 15, 15, 15, 15, 15]
     parts = {line.run for name in ("table3", "table4", "table5", "table6") for line in plan(name, 5).lines}
     assert parts == {line.run for line in whole.lines}
     assert {line.tuned for line in plan("table4", 1, {"loss.gamma": 3}).lines} == {""}

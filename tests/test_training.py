@@ -14,6 +14,7 @@ import rcrnn_jax
 from rcrnn_jax import UserError
 from rcrnn_jax.methods.base import Hardware, Job
 from rcrnn_jax.methods.network import NetworkMethod
+from rcrnn_jax.metrics import best_epoch
 from rcrnn_jax.runs import exclusively
 from rcrnn_jax.training.loop import Run
 
@@ -43,7 +44,7 @@ def test_it_learns_and_keeps_the_best_epoch(workdir, tagger):
 )
 def test_patience_counts_from_the_first_best_score_above_chance(scores, best, finished):
     run = Run("", {}, epochs=5, patience=2, chance=4, history=[{"dev_macro_f1": score} for score in scores])
-    assert (run.best_epoch, run.finished) == (best, finished)
+    assert (best_epoch(run.history), run.finished) == (best, finished)
 
 
 ADADELTA = {"train.optimizer": "adadelta", "train.learning_rate": 1.0}

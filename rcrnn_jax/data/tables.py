@@ -5,7 +5,7 @@ import io
 import json
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -140,19 +140,27 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 def write_stream(frame: pd.DataFrame, file: IO[bytes], extension: str) -> None:
     if extension == ".parquet":
         return _write_parquet(frame, file)
-    names, columns = list(map(str, frame.columns)), [frame[name].tolist() for name in frame.columns]
+    names, columns = list(map(str, frame.columns)), [frame[name] for name in frame.columns]
     # Half of an emoji, as a cut-off post may end in, has no UTF-8. It is written as JSON escapes it.
     text = io.TextIOWrapper(file, encoding="utf-8", errors="backslashreplace", newline="")
     if extension == ".jsonl":
-        for row in zip(*columns, strict=True):
+        for row in zip(*(column.tolist() for column in columns), strict=True):
             record = {name: None if is_missing(cell) else cell for name, cell in zip(names, row, strict=True)}
             text.write(json.dumps(record, ensure_ascii=False, default=str) + "\n")
     else:
         writer = csv.writer(text, delimiter="\t" if extension == ".tsv" else ",")
         writer.writerow(map(delimited.guard, names))
-        writer.writerows(zip(*(map(delimited.guard, map(cell_text, c)) for c in columns), strict=True))
+        writer.writerows(zip(*map(_cells, columns), strict=True))
     text.detach()
     return None
+
+
+def _cells(column: pd.Series) -> Iterable[str]:
+    if column.dtype == "float32":  # scores: Arrow finds their shortest exact form, and quickly
+        import pyarrow as pa
+
+        return pa.array(column, from_pandas=True).cast(pa.string()).fill_null("").to_pylist()
+    return map(delimited.guard, map(cell_text, column.tolist()))
 
 
 def _write_parquet(frame: pd.DataFrame, file: IO[bytes]) -> None:

@@ -95,13 +95,11 @@ class LinearMethod(Method):
         for job in jobs:
             fitted = self._classifier(job.config)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                warnings.filterwarnings("ignore", "'C' was deprecated")  # its successor needs Python 3.12
                 fitted.fit(counts, self.dataset.targets["train"][labelled])
             if np.max(fitted.n_iter_) >= _MAX_ITERATIONS:
                 log.info(f"The solver for {job.name} stopped short of the optimum. A lower linear.c helps.")
-            weights = {
-                "kernel": fitted.coef_.T.astype("f4"),
-                "bias": fitted.intercept_.astype("f4"),
-            }
+            weights = {"kernel": fitted.coef_.T.astype("f4"), "bias": fitted.intercept_.astype("f4")}
             model = LinearModel(ngrams, weights, job.config.linear.classifier == "logistic")
             yield Fit(job, model, {name: model.score_counts(each) for name, each in held_out.items()})
 

@@ -76,9 +76,7 @@ def _details(summary: Summary, cell: Cell) -> dict[str, Any]:
     wrong = np.flatnonzero((predicted != gold) & (gold < scores.shape[1]))
     worst = wrong[np.argsort(-lead[wrong], kind="stable")[:_ERRORS]]
 
-    order = sorted(
-        range(len(names)), key=lambda i: names[i] != posts.classes.none
-    )  # none first, as in the paper
+    order = sorted(range(len(names)), key=lambda i: names[i] != posts.classes.none)  # as in Figure 2
     counts = np.array(figures["confusion"])[np.ix_(order, order)]
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     return {

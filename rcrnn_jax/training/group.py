@@ -68,11 +68,11 @@ class Group:
         self._losses = fleet.lift(checked_loss, own=1)
         self._put = fleet.pmap(_put, donate=True)
         self._take = fleet.pmap(_take)
-        self._slots = fleet.pmap(partial(_repeat, fleet.slots))(
+        self.slots = fleet.pmap(partial(_repeat, fleet.slots))(
             self._start(fleet.share(settings), self._table)
         )
 
-        words, ids = np.unique(np.append(0, work.dev.ids).astype(np.int32), return_inverse=True)
+        words, ids = np.unique(np.pad(work.dev.ids, (1, 0)), return_inverse=True)
         self._scorer = Scorer(work.scoring_network, fleet.lift)
         plan = self._scorer.plan(Encoded(ids[1:], work.dev.lengths), work.dev_starts)
         self._dev_words, self._dev_plan = fleet.share((words, [list(blocks) for blocks in plan]))
@@ -80,35 +80,39 @@ class Group:
 
     def start(self, seat: int, settings: Settings) -> None:
         slot = self._start(self.fleet.share(settings), self._table)
-        self._slots = self._put(self._slots, slot, self.fleet.address(seat))
+        self.slots = self._put(self.slots, slot, self.fleet.address(seat))
 
     def restore(self, seat: int, slot: Slot) -> None:
-        self._slots = self._put(self._slots, self.fleet.share(slot), self.fleet.address(seat))
+        self.slots = self._put(self.slots, self.fleet.share(slot), self.fleet.address(seat))
 
     def read(self, seat: int, part: Callable[[Slot], Any] = lambda slot: slot) -> Any:
         """A run's slot, or a part of it, as NumPy arrays."""
         address = self.fleet.address(seat)
         return jax.tree.map(
-            lambda x: np.array(x)[address.argmin(), ...], self._take(part(self._slots), address)
+            lambda x: np.array(x)[address.argmin(), ...], self._take(part(self.slots), address)
         )
 
-    def train_epoch(self, plans: Mapping[int, np.ndarray], advance: Callable[[float], Any]) -> np.ndarray:
-        """Takes each seat that has a plan through it, and leaves the others. Returns the summed losses."""
+    def train_epoch(self, plans: Mapping[int, np.ndarray], advance: Callable[[int], Any]) -> np.ndarray:
+        """Takes each seat that has a plan through it, and returns the summed losses.
+
+        The other seats stay as they are. `advance` is told of progress, in percent.
+        """
         counts = np.array([len(plans.get(seat, ())) for seat in range(self.fleet.seats)])
-        for first in range(0, counts.max(), CHUNK):
+        longest = int(counts.max())
+        for first in range(0, longest, CHUNK):
             batches = self._batches({seat: plan[first : first + CHUNK] for seat, plan in plans.items()})
             count = self.fleet.spread(np.clip(counts - first, 0, CHUNK).astype(np.int32)).max(1)
-            self._slots.step.block_until_ready()  # the last chunk ran while this one was packed
-            self._slots = self._chunk(self._slots, batches, self._table, count)
-            advance(min(CHUNK, counts.max() - first) / counts.max())
-        return self.fleet.gather(self._losses(self._slots))
+            self.slots.step.block_until_ready()  # the last chunk ran while this one was packed
+            self.slots = self._chunk(self.slots, batches, self._table, count)
+            advance(100 * min(first + CHUNK, longest) // longest - 100 * first // longest)
+        return self.fleet.gather(self._losses(self.slots))
 
     def dev_scores(self) -> np.ndarray:
-        features = self._scorer.word_features(self._slots.params, (self._table, self._dev_words))
-        return self.fleet.gather(self._scorer(self._slots.params, features, self._dev_plan, self._dev_posts))
+        features = self._scorer.word_features(self.slots.params, (self._table, self._dev_words))
+        return self.fleet.gather(self._scorer(self.slots.params, features, self._dev_plan, self._dev_posts))
 
     def end_epoch(self, improved: Sequence[bool]) -> None:
-        self._slots = self._end_epoch(self._slots, self.fleet.spread(improved))
+        self.slots = self._end_epoch(self.slots, self.fleet.spread(improved))
 
     def _batches(self, chunks: Mapping[int, np.ndarray]) -> Batch:
         devices, layout = len(self.fleet.devices), self._layout

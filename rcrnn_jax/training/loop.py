@@ -1,6 +1,5 @@
 """The one training loop. Runs share epochs; each has its own order, patience, best weights and checkpoint."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rcrnn_jax.console import log, progress_bar
-from rcrnn_jax.metrics import History
+from rcrnn_jax.metrics import History, best_epoch
 from rcrnn_jax.training.group import Group
 from rcrnn_jax.training.step import Settings
 
@@ -31,17 +30,11 @@ class Run:
     history: History = field(default_factory=list)
 
     @property
-    def best_epoch(self) -> int:
-        """The first with the best dev score; the last while all are 0."""
-        scores = [epoch["dev_macro_f1"] for epoch in self.history]
-        return 1 + int(np.argmax(scores)) if any(scores) else len(scores)
-
-    @property
     def finished(self) -> bool:
         """Patience counts once the run beats chance. Before that, a lucky first epoch would end it."""
         learning = any(epoch["dev_macro_f1"] > self.chance for epoch in self.history)
         done = len(self.history)
-        return done >= self.epochs or (learning and done >= self.best_epoch + self.patience)
+        return done >= self.epochs or (learning and done >= best_epoch(self.history) + self.patience)
 
 
 def train_runs(
@@ -50,7 +43,7 @@ def train_runs(
     """Yields each run as it stops, with its best weights or, if it diverged, None. Its seat is refilled."""
     waiting, seats = deque(runs), list[Run | None]([None] * group.fleet.seats)
     next_save = time.perf_counter() + _WORK_PER_SAVE * _SAVE_SECONDS * (len(seats) - 1)
-    with progress_bar(total=1, bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}") as bar:
+    with progress_bar(total=100, bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}") as bar:
         while waiting or any(seats):
             for seat in [seat for seat, run in enumerate(seats) if run is None][: len(waiting)]:
                 seats[seat] = _seat(group, seat, waiting.popleft())
@@ -58,19 +51,7 @@ def train_runs(
             bar.reset()
             bar.set_description_str(_describe(list(active.values()), len(waiting)))
 
-            began = time.perf_counter()
-            plans = {s: group.train.plan(int(r.settings["seed"]), len(r.history)) for s, r in active.items()}
-            losses, scores = (
-                group.train_epoch(plans, lambda share: bar.update(share * 0.999)),
-                group.dev_scores(),
-            )
-            diverged = {s for s in active if not (math.isfinite(losses[s]) and np.isfinite(scores[s]).all())}
-            for seat in active.keys() - diverged:
-                history = active[seat].history
-                figures = {"loss": float(losses[seat]) / labelled, "dev_macro_f1": dev_macro_f1(scores[seat])}
-                history.append({"epoch": len(history) + 1, **figures, "seconds": time.perf_counter() - began})
-            group.end_epoch([run is not None and run.best_epoch == len(run.history) for run in seats])
-
+            diverged = _epoch(group, active, labelled, dev_macro_f1, bar.update)
             going = {seat: run for seat, run in active.items() if seat not in diverged and not run.finished}
             if (now := time.perf_counter()) >= next_save:
                 for seat, run in going.items():
@@ -84,12 +65,39 @@ def train_runs(
                     yield run, None if seat in diverged else group.read(seat, lambda slot: slot.best_params)
 
 
+def _epoch(
+    group: Group,
+    active: dict[int, Run],
+    labelled: int,
+    dev_macro_f1: Callable[[np.ndarray], float],
+    advance: Callable[[int], Any],
+) -> set[int]:
+    """Adds an epoch to each seated run's history. Returns the seats of those that diverged instead."""
+    began = time.perf_counter()
+    plans = {
+        seat: group.train.plan(int(run.settings["seed"]), len(run.history)) for seat, run in active.items()
+    }
+    losses = group.train_epoch(plans, advance)
+    scores = group.dev_scores()
+    diverged = {
+        seat for seat in active if not (np.isfinite(losses[seat]) and np.isfinite(scores[seat]).all())
+    }
+    improved = [False] * group.fleet.seats
+    for seat in active.keys() - diverged:
+        history = active[seat].history
+        figures = {"loss": float(losses[seat]) / labelled, "dev_macro_f1": dev_macro_f1(scores[seat])}
+        history.append({"epoch": len(history) + 1, **figures, "seconds": time.perf_counter() - began})
+        improved[seat] = best_epoch(history) == len(history)
+    group.end_epoch(improved)
+    return diverged
+
+
 def _seat(group: Group, seat: int, run: Run) -> Run:
     group.start(seat, run.settings)
     if run.checkpoint:
         from rcrnn_jax.training import checkpoints
 
-        if saved := checkpoints.load(run.checkpoint, like=group.read(seat)):
+        if saved := checkpoints.load(run.checkpoint, like=group.slots):
             slot, run.history = saved
             group.restore(seat, slot)
             log.info(f"Resuming {run.name} after epoch {len(run.history)}.")

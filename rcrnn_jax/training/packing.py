@@ -67,7 +67,8 @@ class TrainingSet:
         self._costs = self.layout.costs(self.lengths)
         # One more entry in each, which the index EMPTY reaches.
         self._rows = np.pad(rows, ((0, 1), (0, 0)), constant_values=EMPTY)
-        self._starts, self._labels = np.append(starts, True), np.append(labels, UNLABELLED).astype(np.int32)
+        self._starts = np.pad(starts, (0, 1), constant_values=True)
+        self._labels = np.pad(labels.astype(np.int32), (0, 1), constant_values=UNLABELLED)
 
     def plan(self, seed: int, epoch: int) -> np.ndarray:
         """An epoch as post indexes, [steps, rows, slots]. A step takes shuffled rows while they fit."""
