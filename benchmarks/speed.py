@@ -76,8 +76,10 @@ def race(modes: list[str], ours: dict[str, Callable[[], float]], rounds: int) ->
 
 def table_rate(table: str) -> None:
     from rcrnn_jax import get_config
+    from rcrnn_jax.console import log
     from rcrnn_jax.data.dataset import load_dataset
 
+    log.setLevel("WARNING")
     posts = len(load_dataset(table, get_config().data).splits["train"])
     show(f"{Path(table).name}, dev scoring included", epoch_seconds("train", f"--data={table}"), posts)
 

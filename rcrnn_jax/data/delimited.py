@@ -23,7 +23,7 @@ def unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def parse(text: str, chosen: ColumnNames, source: str) -> tuple[list[str], list[list[str]], list[int]]:
+def parse(text: str, chosen: ColumnNames, source: str) -> tuple[list[str], list[tuple[str, ...]], list[int]]:
     """The header, the rows, and the line on which each row starts."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     end = "\n" if "\n" in text else "\r"
@@ -42,10 +42,10 @@ def parse(text: str, chosen: ColumnNames, source: str) -> tuple[list[str], list[
                 f"{source}, line {number}: {len(cells)} cells under a header of {width}. "
                 "Put a post that holds the separator or a line break in double quotes, and double its own."
             )
-        rows.append(cells[:width])
+        rows.append(tuple(cells[:width]))  # the garbage collector passes over tuples of text
         numbers.append(number)
     if "predicted" in header:  # our own output
-        header, *rows = ([unguard(cell) for cell in row] for row in [header, *rows])
+        header, rows = list(map(unguard, header)), [tuple(map(unguard, row)) for row in rows]
     return header, rows, numbers
 
 

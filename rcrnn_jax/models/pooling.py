@@ -43,7 +43,8 @@ def _best_positions(
 
     shape = (len(starts), maps.shape[1])
     empty = (jnp.full(shape, -jnp.inf, maps.dtype), jnp.full(shape, _NOWHERE))
-    picks = [at for _, at in jax.lax.fori_loop(0, span, insert, [empty] * k, unroll=unrolled(span, 64) or 8)]
+    unroll = unrolled(span, 64) or 2  # on a CPU, more compiles slower and can lose the vector instructions
+    picks = [at for _, at in jax.lax.fori_loop(0, span, insert, [empty] * k, unroll=unroll)]
     for last in range(k - 1, 0, -1):  # back into word order
         for i in range(last):
             picks[i : i + 2] = jnp.minimum(picks[i], picks[i + 1]), jnp.maximum(picks[i], picks[i + 1])
