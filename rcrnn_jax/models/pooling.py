@@ -43,7 +43,7 @@ def _best_positions(
 
     shape = (len(starts), maps.shape[1])
     empty = (jnp.full(shape, -jnp.inf, maps.dtype), jnp.full(shape, _NOWHERE))
-    unroll = unrolled(span, 64) or 2  # on a CPU, more compiles slower and can lose the vector instructions
+    unroll = unrolled(span, 64) or 2  # on a CPU, more is slower both to compile and to run
     picks = [at for _, at in jax.lax.fori_loop(0, span, insert, [empty] * k, unroll=unroll)]
     for last in range(k - 1, 0, -1):  # back into word order
         for i in range(last):

@@ -20,7 +20,9 @@ from rcrnn_jax.training.fleet import compiled
 from rcrnn_jax.training.packing import EMPTY, lay_out
 
 BLOCK = 4096  # posts
-_BATCH_WORDS = 4096
+# A call's scratch memory should stay under 32 MB. Above that glibc maps it afresh for every call, and
+# the page faults make tagging on a CPU three times slower.
+_BATCH_WORDS = 1024
 _LANES = 32
 _CARRIED, _FRESH, _NO_POST = BLOCK, BLOCK + 1, BLOCK + 2  # rows after the block's own states
 
@@ -42,7 +44,7 @@ class Block(NamedTuple):
 def scoring_tiers(max_words: int) -> list[Tier]:
     """Every shape that an encoder is scored on. Saved custom encoders hold a program for each."""
     lengths = [16 << i for i in range(max(0, (max_words - 1).bit_length() - 4) + 1)]
-    return [Tier(_BATCH_WORDS // words, words) for words in lengths]
+    return [Tier(max(_BATCH_WORDS // words, 1), words) for words in lengths]
 
 
 def plan_blocks(posts: Encoded, starts: np.ndarray, gap: int, backward: bool) -> Iterator[Block]:
