@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,8 @@ from rcrnn_jax.data.dataset import Dataset, load_dataset
 from rcrnn_jax.data.tables import Source
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import read_json, write_json, write_text
+from rcrnn_jax.fitting.comparison import compare
+from rcrnn_jax.fitting.jobs import fit_jobs
 from rcrnn_jax.methods import find_method
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
 from rcrnn_jax.metrics import History
@@ -27,7 +29,9 @@ from rcrnn_jax.tagger import FORMAT_VERSION, Tagger, load
 
 def matters(key: str, config: ConfigDict) -> bool:
     """Whether the key's value can change this config's result."""
-    return key == "method" or key.startswith("data.") or find_method(config.method).uses(key, config)
+    if key == "method" or key.startswith(("data.", "ensemble.")):
+        return key != "ensemble.seeds" or matters("seed", config)
+    return find_method(config.method).uses(key, config)
 
 
 def effective_settings(config: ConfigDict) -> dict[str, Any]:
@@ -142,36 +146,43 @@ def train(
     With a `workdir` the run is saved there, and the same call resumes it or returns its result.
     """
     chosen = get_config(config)
-    dataset = load_dataset(data, chosen.data)
+    dataset = load_dataset(data, chosen.data, may_fold=True)
+    if dataset.folds:
+        chosen.data.folds = dataset.folds.count
     method, hardware = find_method(chosen.method)(chosen, dataset), Hardware(data_parallel=data_parallel)
     identity = identify(chosen, method)
-    if workdir is None:
-        (fit,) = method.fit([Job(chosen, on_epoch=_tell_epoch)], hardware)
-        return make_tagger(fit, dataset)
 
+    def fit_once(checkpoint: Path | None, keep: Callable[[History], None]) -> Tagger:
+        def on_epoch(history: History) -> None:
+            keep(history)
+            _tell_epoch(history, chosen.train.patience > 0)
+
+        (fit,) = fit_jobs(method, [Job(chosen, checkpoint=checkpoint, on_epoch=on_epoch)], hardware)
+        tagger = make_tagger(fit, dataset)
+        keep(fit.history)
+        if dataset.folds:  # out-of-fold scores chose nothing of their own, so they can stand for a test split
+            tagger.metrics.setdefault("test", tagger.metrics["dev"])
+        tagger.metrics["comparison"] = compare(fit, dataset)
+        return tagger
+
+    if workdir is None:
+        return fit_once(None, lambda history: None)
     folder = RunFolder(Path(workdir))
     with exclusively(folder.path):
         folder.claim(identity)
         if folder.metrics.exists() and folder.model.exists():
             log.info(f"The run in {folder.path} is already finished.")
             return load(folder.path)
-
-        def on_epoch(history: History) -> None:
-            folder.write_history(history)
-            _tell_epoch(history)
-
-        (fit,) = method.fit([Job(chosen, checkpoint=folder.checkpoint, on_epoch=on_epoch)], hardware)
-        tagger = make_tagger(fit, dataset)
-        folder.write_history(fit.history)
-        folder.finish(tagger)
+        folder.finish(tagger := fit_once(folder.checkpoint, folder.write_history))
         log.info(f"Saved in {folder.path}.")
         return tagger
 
 
-def _tell_epoch(history: History) -> None:
+def _tell_epoch(history: History, keeps_best: bool) -> None:
     last = history[-1]
-    best = last["dev_macro_f1"] > 0 and metrics.best_epoch(history) == len(history)
+    score = last.get("dev_macro_f1")
+    dev = "" if score is None else f", dev macro F1 {score:5.2f}"
+    best = bool(keeps_best and score and metrics.best_epoch(history) == len(history))
     log.info(
-        f"Epoch {last['epoch']:>2}: loss {last['loss']:.4f}, dev macro F1 {last['dev_macro_f1']:5.2f}, "
-        f"{last['seconds']:.1f} s{' (best)' * best}"
+        f"Epoch {last['epoch']:>2}: loss {last['loss']:.4f}{dev}, {last['seconds']:.1f} s{' (best)' * best}"
     )

@@ -21,7 +21,7 @@ from rcrnn_jax.data.posts import arrange
 from rcrnn_jax.data.tables import Source, Table, read_table
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import read_json, staged, write_json
-from rcrnn_jax.methods import find_method
+from rcrnn_jax.fitting.blend import load_model
 from rcrnn_jax.methods.base import Model
 
 FORMAT_VERSION = 1
@@ -62,6 +62,11 @@ class Tagger:
         table, settings = self._read(data, overrides, labelled=True)
         posts = arrange(table, settings, ("text", "label")).posts
         split = split or ("test" if (posts.split == "test").any() else "all")
+        if self.config.data.folds > 1 and split in ("dev", "test") and split not in posts.split:
+            raise UserError(
+                f"The model was cross-validated and then fitted on all labels, so it has no {split} split. "
+                "Its scores are in metrics.json; evaluate it on new labels."
+            )
         if split in posts.split:
             posts = posts[posts.split == split]
         elif split != "all":
@@ -139,7 +144,6 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
             )
         config, classes = from_settings(description["config"]), Classes.from_json(description["classes"])
         shared = description["shared"] and folder / description["shared"]
-        model = find_method(config.method).model.load(folder, shared, config, classes)
-        return Tagger(config, classes, model, description["metrics"])
+        return Tagger(config, classes, load_model(folder, shared, config, classes), description["metrics"])
     except (OSError, KeyError, TypeError, SafetensorError) as error:
         raise UserError(f"The model in {folder} is not whole ({error}). Copy it again.") from error

@@ -59,6 +59,11 @@ def timeline_scores(params, posts, config):
         config.encoder.name, mean_of_tanh
     )
     vectors = np.array([encode(params.get("encoder"), params["table"][ids], config.encoder) for ids in posts])
+    direct = dense(params["readers_0"]["shortcut"], vectors) if config.sequence.direct else 0
+    return read(params, vectors, config) + direct
+
+
+def read(params, vectors, config):
     first = params["readers_0"]
     if config.sequence.name == "linear":
         return dense(first["output"], vectors)

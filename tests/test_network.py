@@ -41,7 +41,7 @@ class Case:
         slots = self.step.size
         layout = replace(train.layout, tiers=(Tier(3, 32), Tier(slots - 3, 8)))
         self.batch = jax.tree.map(lambda x: x[0], train.batches(self.step, layout))
-        settings = traced_settings(self.config, COUNTS, True)
+        settings = traced_settings(self.config, COUNTS, True, 1)
         shapes = jax.eval_shape(self.learner.start, settings, None, self.batch)
         self.params = jax.tree.map(lambda x: rng.normal(0, 0.4, x.shape).astype("f4"), shapes.params)
         optimizer = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes.optimizer)
@@ -69,10 +69,15 @@ class Case:
 VARIANTS = {
     "rcrnn": {},
     "several widths": {"encoder.widths": (1, 2, 4), "sequence.name": "linear"},
-    "1-max": {"encoder.widths": (1,), "encoder.pool": 1, "sequence.name": "feed_forward"},
+    "1-max": {
+        "encoder.widths": (1,),
+        "encoder.pool": 1,
+        "sequence.name": "feed_forward",
+        "sequence.direct": True,
+    },
     "average": {"encoder.name": "average", "sequence.name": "bigru", "loss.name": "cross_entropy"},
     "attention": {"encoder.name": "gru_attention", "loss.name": "cross_entropy", "loss.class_weights": 1},
-    "own": {"encoder.name": OWN, "sequence.name": "bigru"},
+    "own": {"encoder.name": OWN, "sequence.name": "bigru", "sequence.direct": True},
 }
 
 

@@ -4,7 +4,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 from rcrnn_jax.data.labels import Classes
-from rcrnn_jax.sweeps.statistics import LEVEL, Sample, UserBootstrap, estimate, holm
+from rcrnn_jax.statistics import LEVEL, Sample, UserBootstrap, estimate, holm
 
 CLASSES = Classes(("B", "D", "N"), True)
 NAMES = np.array(CLASSES.names, dtype=object)

@@ -97,7 +97,7 @@ def test_evaluate_takes_the_test_split_unless_told_otherwise(tagger):
 
 
 def test_evaluate_repeats_a_drawn_split():
-    frame = timelines(300).drop(columns="split")
+    frame = timelines(500).drop(columns="split")
     tagger = rcrnn_jax.train(frame, "guess")
     assert tagger.evaluate(frame, split="test") == tagger.metrics["test"]
 

@@ -19,10 +19,13 @@ def train(flags: Namespace, overrides: Overrides) -> None:
     config = rcrnn_jax.get_config(flags.config, overrides)
     keep_compiled_programs()
     tagger = rcrnn_jax.train(flags.data, config, flags.workdir, data_parallel=flags.data_parallel)
-    *earlier, last = tagger.metrics
-    print(f"\n{score_tables(tagger.metrics[last])}")
-    for split in (*earlier, last):
-        print(f"{split.title()}: {headline(tagger.metrics[split])}")
+    figures, folds = tagger.metrics, tagger.metrics["comparison"]["folds"]
+    names = {"test": f"{folds}-fold cross-validation"} if folds else {"dev": "Dev", "test": "Test"}
+    splits = [split for split in names if split in figures]
+    print(f"\n{score_tables(figures[splits[-1]])}")
+    for split in splits:
+        print(f"{names[split]}: {headline(figures[split])}")
+    print(f"\n{comparison_table(figures['comparison'], names[splits[-1]])}")
 
 
 def predict(flags: Namespace, overrides: Overrides) -> None:
@@ -81,6 +84,18 @@ def headline(figures: dict[str, Any]) -> str:
     over = figures["macro_over"]
     classes = ", ".join(over) if 0 < len(over) <= 6 else f"{len(over)} classes"
     return f"macro F1 {figures['macro_f1']:.2f} (over {classes}), accuracy {figures['accuracy']:.2f}"
+
+
+def comparison_table(comparison: dict[str, Any], title: str) -> str:
+    rows = [[title, "macro F1", "95% interval"]]
+    for key, name, sign in (
+        ("model", "this model", ""),
+        ("strong_svm", "strong SVM", ""),
+        ("difference", "difference", "+"),
+    ):
+        interval = " to ".join(f"{end:{sign}z.1f}" for end in comparison[key]["interval"] or ())
+        rows.append([name, f"{comparison[key]['macro_f1']:{sign}z.2f}", interval or "too few users"])
+    return aligned(rows)
 
 
 def score_tables(figures: dict[str, Any]) -> str:

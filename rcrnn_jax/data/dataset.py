@@ -1,5 +1,6 @@
 """A labelled table made ready to learn from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from rcrnn_jax.console import aligned, log
+from rcrnn_jax.data.folds import FEW_LABELS_FOLDS, Folds, draw_folds, too_few_to_split
 from rcrnn_jax.data.labels import UNLABELLED, Classes, find_none, known_key, label_key, spellings
 from rcrnn_jax.data.posts import Posts, arrange
 from rcrnn_jax.data.splits import SPLITS, assign_splits, lottery
@@ -23,7 +25,37 @@ _FEW_POSTS = 10
 class Dataset:
     splits: dict[str, Posts]  # train, dev and, if the table has one, test
     classes: Classes
-    memo: dict[str, Any] = field(default_factory=dict)  # what methods derive from it, kept for a sweep
+    posts: Posts  # those of all splits, in the table's order
+    folds: Folds | None = None  # of train; dev then holds the same posts, each scored while it is held out
+    parent: "Dataset | None" = None  # the dataset that this is a fold of
+    _memo: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def whole(self) -> "Dataset":
+        return self.parent or self
+
+    def remember(self, key: str, make: Callable[[], Any]) -> Any:
+        """What a method derives from these posts, made once for a whole sweep."""
+        if key not in self._memo:
+            self._memo[key] = make()
+        return self._memo[key]
+
+    def fold(self, index: int, with_dev: bool) -> "Dataset":
+        """Tests on one fold, and trains on the others. Its classes are those that it trains on."""
+        assert self.folds
+        train, scored = self.splits["train"], self.splits["dev"]
+        held_out = (self.folds.of(train) == index) | (with_dev & self.folds.in_dev(train, index))
+        splits = {"train": train[~held_out], "test": scored[self.folds.of(scored) == index]}
+        if with_dev:
+            splits["dev"] = scored[self.folds.in_dev(scored, index)]
+        trained = _need_two_classes(splits["train"], f"The training set of fold {index + 1}")
+        names = tuple(name for name in self.classes.names if name in trained)
+        classes = replace(self.classes, names=names, has_none=self.classes.none in trained)
+        return Dataset(splits, classes, self.posts, parent=self)
+
+    def without_dev(self) -> "Dataset":
+        splits = {name: posts for name, posts in self.splits.items() if name != "dev"}
+        return Dataset(splits, self.classes, self.posts, parent=self)
 
     @cached_property
     def targets(self) -> dict[str, np.ndarray]:
@@ -38,19 +70,20 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         parts = [(n, p.text.tolist(), p.starts, self.targets[n]) for n, p in self.splits.items()]
-        return digest(self.classes.names, *(item for part in parts for item in part))
+        folds = [self.folds.part_of_row[self.splits["dev"].row]] if self.folds else []
+        return digest(self.classes.names, *(item for part in parts for item in part), *folds)
 
 
-def load_dataset(source: Source | None, settings: ConfigDict) -> Dataset:
+def load_dataset(source: Source | None, settings: ConfigDict, may_fold: bool = False) -> Dataset:
     """`settings` is config.data. Without a source, the built-in corpus."""
     table = read_table(BUILT_IN_CORPUS if source is None else source, settings.columns)
     if source is None:
         table = replace(table, name="The built-in corpus (model-written, model-labelled)")
-    return make_dataset(table, settings)
+    return make_dataset(table, settings, may_fold)
 
 
-def make_dataset(table: Table, settings: ConfigDict) -> Dataset:
-    """Splits and thins the posts, and tells what it understood."""
+def make_dataset(table: Table, settings: ConfigDict, may_fold: bool = False) -> Dataset:
+    """Splits and thins the posts, and tells what it understood. `may_fold`: few labels get folds unasked."""
     arranged = arrange(table, settings, required=("text", "label"))
     posts = arranged.posts
     log.info(f"{table.name}: {len(posts):,} posts in {posts.starts.sum():,} timelines.")
@@ -60,25 +93,33 @@ def make_dataset(table: Table, settings: ConfigDict) -> Dataset:
     left_out = {known_key(label, names, "data.leave_out") for label in settings.leave_out}
     if settings.leave_out_awareness and set(names) == _PAPER_LABELS:
         left_out.add("a")
-    none = find_none({key: name for key, name in names.items() if key not in left_out}, settings.none_label)
+    none_key = find_none(
+        {key: name for key, name in names.items() if key not in left_out}, settings.none_label
+    )
+    none = names[none_key] if none_key else None
     key_of = {cell: label_key(cell) for cell in set(posts.label)}
     spelled = [names[key] if (key := key_of[cell]) and key not in left_out else "" for cell in posts.label]
     posts = replace(posts, label=np.array(spelled, dtype=object))
     _need_two_classes(posts, table.name)
 
-    posts = assign_splits(posts, table, settings.seed)
+    fold_count, folds = settings.folds, None
+    if may_fold and not fold_count and too_few_to_split(posts, none):
+        log.info("A tenth of these labels would be too few to measure or tune anything.")
+        fold_count = FEW_LABELS_FOLDS
+    posts = assign_splits(posts, table, settings.seed, none, fold_count > 1)
     splits = {name: posts[posts.split == name] for name in SPLITS}
     if not splits["test"].label.any():
         del splits["test"]
+    if fold_count > 1:
+        folds, splits["dev"] = draw_folds(splits["train"], fold_count, settings.seed, none)
     if none:
-        splits["train"] = _thin(splits["train"], names[none], settings)
+        splits["train"] = _thin(splits["train"], none, settings)
     trained = _need_two_classes(splits["train"], f"The training split of {table.name}")
-    if none and names[none] not in trained:
-        raise UserError(f"No '{names[none]}' post is left to train on. Add some, or raise data.keep_none.")
-    order = sorted(trained, key=lambda name: (label_key(name) == none, name.casefold()))
-    dataset = Dataset(
-        splits, Classes(tuple(order), none is not None, tuple(names[k] for k in sorted(left_out)))
-    )
+    if none and none not in trained:
+        raise UserError(f"No '{none}' post is left to train on. Add some, or raise data.keep_none.")
+    order = sorted(trained, key=lambda name: (name == none, name.casefold()))
+    classes = Classes(tuple(order), none is not None, tuple(names[key] for key in sorted(left_out)))
+    dataset = Dataset(splits, classes, posts[posts.row.argsort()], folds)
     _describe(dataset, table)
     return dataset
 

@@ -43,6 +43,11 @@ class Posts:
         """Whether each post is the first of its timeline."""
         return np.diff(self.timeline, prepend=-1) != 0
 
+    @property
+    def user_numbers(self) -> np.ndarray:
+        """A post that stands alone counts as a user."""
+        return pd.factorize(np.where(self.user == "", self.timeline, self.user))[0]
+
 
 @dataclass(frozen=True)
 class Arranged:

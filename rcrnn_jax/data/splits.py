@@ -19,8 +19,11 @@ _NOT_WORDING = re.compile(r"\brt\b|@\w+|https?://\S+")
 _WORD = re.compile(r"\w+")
 
 
-def assign_splits(posts: Posts, table: Table, seed: int) -> Posts:
-    """Keeps the table's splits, and draws by user those that training needs and the table lacks."""
+def assign_splits(posts: Posts, table: Table, seed: int, none: str | None, folded: bool) -> Posts:
+    """Keeps the table's splits, and draws by user those that training needs and the table lacks.
+
+    If there will be folds, they take the place of dev, and nothing is drawn.
+    """
     labelled, split = posts.label != "", posts.split.copy()
     if given := (split != "").any():
         for post in np.flatnonzero(~np.isin(split, SPLITS) & (labelled | (split != ""))):
@@ -28,12 +31,12 @@ def assign_splits(posts: Posts, table: Table, seed: int) -> Posts:
                 f"{table.where(posts.row[post])}: the split is '{split[post]}', not train, dev or test. "
                 "Mend it, or let the splits be drawn with --config.data.columns.split=''."
             )
-    split[split == ""] = "train"
-    wording = np.array([_wording(text) for text in posts.text], dtype=object)
-    drawn = [] if (labelled & (split == "dev")).any() else ["dev"] if given else ["test", "dev"]
+    split[(split == "") | (folded & (split == "dev"))] = "train"
+    wording = wordings(posts)
+    drawn = [] if folded or (labelled & (split == "dev")).any() else ["dev"] if given else ["test", "dev"]
     if drawn:
         pool = np.flatnonzero(split == "train")
-        group = _groups(posts, wording)
+        group = groups(posts, wording)
         split[pool] = _draw(group[pool], labelled[pool], drawn, seed)
         log.info(f"Split: a tenth each for {' and '.join(drawn)}, drawn by user.")
 
@@ -41,14 +44,29 @@ def assign_splits(posts: Posts, table: Table, seed: int) -> Posts:
     copied = labelled & np.array([text in trained for text in wording])
     label = posts.label.copy()
     for name in ("dev", "test"):
-        if count := (leaks := copied & (split == name)).sum():
-            fate = "they are not scored" if name in drawn else "the given split stands, so they are scored"
+        here = split == name
+        if name in drawn:
+            label[here] = without_copies(label[here], copied[here], none, name)
+        elif count := copied[here].sum():
+            fate = "the given split stands, so they are scored"
             log.info(f"{count:,} {name} posts are copies of training posts; {fate}.")
-            if name in drawn:
-                label[leaks] = ""
     if shared := len(set(posts.user[split == "train"]) & set(posts.user[split != "train"]) - {""}):
         log.info(f"{shared:,} users have posts both in train and in dev or test.")
     return replace(posts, split=split, label=label)
+
+
+def without_copies(labels: np.ndarray, copied: np.ndarray, none: str | None, split: str) -> np.ndarray:
+    """Blanks the labels of held-out posts that training has seen, unless nothing would be left to score."""
+    left = np.where(copied, "", labels)
+    hopeless = not set(left) - {"", none}
+    if count := copied.sum():
+        fate = "no others are left, so the score flatters" if hopeless else "they are not scored"
+        log.info(f"{count:,} {split} posts are copies of training posts; {fate}.")
+    return labels if hopeless else left
+
+
+def wordings(posts: Posts) -> np.ndarray:
+    return np.array([_wording(text) for text in posts.text], dtype=object)
 
 
 def _wording(text: str) -> str:
@@ -57,7 +75,7 @@ def _wording(text: str) -> str:
     return " ".join(words)[:100] if len(words) >= 5 else ""
 
 
-def _groups(posts: Posts, wording: np.ndarray) -> np.ndarray:
+def groups(posts: Posts, wording: np.ndarray) -> np.ndarray:
     """What a drawn split keeps together: a user's posts or, without a user, a text's copies."""
     seen: Counter[str] = Counter()
 
@@ -85,19 +103,19 @@ def tickets(keys: Iterable[str], seed: int) -> np.ndarray:
 
 def _draw(group: np.ndarray, labelled: np.ndarray, names: list[str], seed: int) -> list[str]:
     """Gives each split in `names` whole groups, until it holds its share of the labelled posts."""
-    groups, sizes = np.unique(group[labelled], return_counts=True)
-    if len(groups) <= len(names):
+    keys, sizes = np.unique(group[labelled], return_counts=True)
+    if len(keys) <= len(names):
         raise UserError(
-            f"Too few users to split: {len(groups)} have labels, and {len(names) + 1} are needed. "
+            f"Too few users to split: {len(keys)} have labels, and {len(names) + 1} are needed. "
             "Add a split column, or let each post stand alone with --config.data.columns.user=''."
         )
     share = _HELD_OUT_SHARE * sizes.sum()
-    order = lottery(groups, seed)
+    order = lottery(keys, seed)
     order = order[np.argsort(np.maximum(sizes[order], 1.5 * share), kind="stable")]  # outsize groups go last
     split_of: dict[str, str] = {}
     for index, name in enumerate(names):
         enough = np.searchsorted(sizes[order].cumsum() - sizes[order] / 2, share)
         count = np.clip(enough, 1, len(order) - len(names) + index)
-        split_of |= dict.fromkeys(groups[order[:count]], name)
+        split_of |= dict.fromkeys(keys[order[:count]], name)
         order = order[count:]
     return [split_of.get(key, "train") for key in group]

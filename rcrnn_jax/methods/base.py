@@ -27,6 +27,11 @@ class Model(ABC):
         """[posts, classes]. The first of the highest is the prediction."""
 
     @property
+    def probabilistic(self) -> bool:
+        """Whether its scores are probabilities."""
+        return False
+
+    @property
     @abstractmethod
     def parameter_count(self) -> int:
         """Of the values that were fitted."""
@@ -49,6 +54,12 @@ class Job:
     checkpoint: Path | None = None
     on_epoch: Callable[[History], None] = lambda history: None
 
+    def part(self, name: str) -> "Job":
+        """One of several fits that make up this job. It has its own checkpoint, and tells of no epoch."""
+        return Job(
+            self.config, f"{self.name}, {name}", self.checkpoint and self.checkpoint / name.replace(" ", "-")
+        )
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -67,7 +78,10 @@ class Hardware:
 
 
 class Method(ABC):
-    """Fits configs that differ from the one it was made with only in `varying_keys`."""
+    """Fits configs that differ from the one it was made with only in `varying_keys`.
+
+    The dataset has a dev split unless train.patience is 0 or unused.
+    """
 
     model: type[Model]
     varying_keys: tuple[str, ...]
@@ -82,7 +96,7 @@ class Method(ABC):
     @staticmethod
     @abstractmethod
     def uses(key: str, config: ConfigDict) -> bool:
-        """Whether the key's value can change this config's result. The data's keys are not asked about."""
+        """Whether the key's value can change this config's result. Not asked of `data` and `ensemble`."""
 
     @property
     def inputs(self) -> dict[str, str]:

@@ -34,9 +34,7 @@ class Average(Encoder):
     """The mean of the word vectors; zero for a post without a known word."""
 
     def per_post(self, features: Array, posts: Packed) -> Array:
-        words = posts.at_positions(features).astype(jnp.float32)
-        sums = jax.ops.segment_sum(words, posts.owners, len(posts.lengths), indices_are_sorted=True)
-        return sums / jnp.maximum(posts.lengths, 1)[:, None].astype(jnp.float32)
+        return posts.mean(posts.at_positions(features).astype(jnp.float32))
 
 
 class CNN(Encoder):

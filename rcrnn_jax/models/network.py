@@ -87,6 +87,6 @@ def build_network(
     outputs = len(classes.names) - (ranks and classes.has_none)
     return Network(
         encoder or build_encoder(config.encoder, dtype),
-        build_readers(config.sequence.name, config.sequence.hidden, outputs, not ranks, dtype),
+        build_readers(config.sequence, outputs, not ranks, dtype),
         (words, config.vectors.dim) if config.vectors.source == "random" else None,
     )

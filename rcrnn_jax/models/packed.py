@@ -1,14 +1,17 @@
 """Posts laid end to end, and padded views of them for the code that needs one."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int
 
 Features = Any  # an array, or a tree of arrays, with a row a token
+_ABSENT = -1  # in place of an index
 
 
 def unrolled(steps: int, limit: int) -> bool:
@@ -16,7 +19,7 @@ def unrolled(steps: int, limit: int) -> bool:
     return jax.default_backend() != "cpu" and steps <= limit
 
 
-def rows(array: Array, index: Array) -> Array:
+def rows(array: Any, index: Array) -> Array:
     """`array[index]` for indexes known to be valid, which spares the checks."""
     return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
@@ -58,18 +61,31 @@ class Packed:
         """The post that each position belongs to. The unused tail counts as the last post's."""
         return jnp.zeros_like(self.tokens).at[self.starts[1:]].add(1, mode="drop").cumsum()
 
+    @property
+    def places(self) -> Int[Array, " positions"]:
+        """How far each position lies into its post."""
+        return jnp.arange(len(self.tokens)) - rows(self.starts, self.owners)
+
+    def mean(self, values: Array) -> Array:
+        """Over each post's positions. `values` must be zero at the unused ones."""
+        sums = jax.ops.segment_sum(values, self.owners, len(self.lengths), indices_are_sorted=True)
+        return sums / jnp.maximum(self.lengths, 1)[:, None].astype(values.dtype)
+
+    def _tiered(self) -> tuple[list[tuple[Array, Array, int]], Int[Array, " posts"]]:
+        """Each tier's starts, lengths and words; and each post's row among those of all tiers."""
+        order = jnp.argsort(-self.lengths) if len(self.tiers) > 1 else jnp.arange(len(self.lengths))
+        cuts = list(itertools.accumulate(tier.posts for tier in self.tiers[:-1]))
+        starts, lengths = (jnp.split(rows(each, order), cuts) for each in (self.starts, self.lengths))
+        row = jnp.zeros_like(order).at[order].set(jnp.arange(len(order)), unique_indices=True)
+        return list(zip(starts, lengths, (tier.words for tier in self.tiers), strict=True)), row
+
     def by_tier(self, function: Callable[[Array, Array, int], Array]) -> Array:
         """Calls `function(starts, lengths, words)` on each tier, and joins its rows in the posts' order."""
         if len(self.tiers) == 1:
             return function(self.starts, self.lengths, self.tiers[0].words)
-        order = jnp.argsort(-self.lengths)
-        starts, lengths = jnp.take(self.starts, order), jnp.take(self.lengths, order)
-        parts, first = [], 0
-        for posts, words in self.tiers:
-            parts.append(function(starts[first : first + posts], lengths[first : first + posts], words))
-            first += posts
-        place = jnp.zeros_like(order).at[order].set(jnp.arange(len(order)), unique_indices=True)
-        return jnp.concatenate(parts).at[place].get(mode="promise_in_bounds", unique_indices=True)
+        tiers, row = self._tiered()
+        results = jnp.concatenate([function(*tier) for tier in tiers])
+        return results.at[row].get(mode="promise_in_bounds", unique_indices=True)
 
     def map_padded(
         self, function: Callable[[Any, Bool[Array, "posts words"]], Array], features: Features
@@ -85,3 +101,34 @@ class Packed:
             )
 
         return self.by_tier(padded)
+
+    def within_posts(
+        self, function: Callable[[Array, Bool[Array, "posts words"]], Array], values: Array
+    ) -> Array:
+        """Like `map_padded`, but `values` and the result both have a row a position."""
+        tiers, row = self._tiered()
+        masks = [jnp.arange(words) < lengths[:, None] for _, lengths, words in tiers]
+        positions = [starts[:, None] + jnp.arange(words) for starts, _, words in tiers]
+        sources = [jnp.where(m, p, _ABSENT).ravel() for m, p in zip(masks, positions, strict=True)]
+        widths = np.repeat([tier.words for tier in self.tiers], [tier.posts for tier in self.tiers])
+        cells = rows(rows(widths.cumsum() - widths, row), self.owners) + self.places
+        cells = jnp.where(self.places < rows(self.lengths, self.owners), cells, _ABSENT)
+        padded = _move(values, jnp.concatenate(sources), cells)
+        cuts = list(itertools.accumulate(map(len, sources[:-1])))
+        results = [
+            function(words.reshape(*mask.shape, -1), mask).reshape(len(words), -1)
+            for words, mask in zip(jnp.split(padded, cuts), masks, strict=True)
+        ]
+        return _move(jnp.concatenate(results), cells, jnp.concatenate(sources))
+
+
+def _gather(values: Array, sources: Array, targets: Array | None = None) -> Array:
+    return jnp.where(sources[:, None] == _ABSENT, 0, rows(values, jnp.maximum(sources, 0)))
+
+
+# No row is used twice, so the gradient can be gathered from `targets`, where autodiff would scatter it.
+_move = jax.custom_vjp(_gather)
+_move.defvjp(
+    lambda values, sources, targets: (_gather(values, sources), targets),
+    lambda targets, gradient: (_gather(gradient, targets), None, None),
+)

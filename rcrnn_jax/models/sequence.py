@@ -9,8 +9,12 @@ from typing import Any
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float
+from ml_collections import ConfigDict
 
 from rcrnn_jax.models.gru import GRU
+
+# The GRU's inputs, and the part of the scores that does not pass through it.
+Prepared = tuple[Float[Array, "posts 3*hidden"], Float[Array, "posts outputs"]]
 
 
 class Reader(nn.Module):
@@ -22,6 +26,7 @@ class Reader(nn.Module):
     backward: bool = False
     output_bias: bool = True
     dtype: Any = jnp.float32
+    direct: bool = False  # a post's vector also feeds its scores, past the hidden units
 
     def setup(self) -> None:
         if self.recurrent:
@@ -30,30 +35,35 @@ class Reader(nn.Module):
         elif self.hidden:
             self.inputs = nn.Dense(self.hidden, dtype=self.dtype)
         self.output = nn.Dense(self.outputs, self.output_bias)
+        if self.direct:
+            self.shortcut = nn.Dense(self.outputs, use_bias=False)
 
     def __call__(
         self, vectors: Float[Array, "posts size"], starts: Bool[Array, "rows slots"]
     ) -> Float[Array, "posts outputs"]:
-        prepared = self.prepare(vectors)
+        inputs, scores = self.prepare(vectors)
         if not self.recurrent:
-            return prepared
-        states = self.gru(prepared.reshape(*starts.shape, -1), starts)
-        return self.output(states.reshape(len(vectors), -1))
+            return scores
+        states = self.gru(inputs.reshape(*starts.shape, -1), starts)
+        return scores + self.output(states.reshape(len(vectors), -1))
 
-    def prepare(self, vectors: Float[Array, "posts size"]) -> Float[Array, "posts width"]:
-        """All the work that needs no order: the GRU's inputs or, without a GRU, the scores."""
+    def prepare(self, vectors: Float[Array, "posts size"]) -> Prepared:
+        """All the work that needs no order."""
+        inputs, scores = self.blank(len(vectors))
         if self.recurrent:
-            return self.inputs(vectors)
-        return self.output(jnp.tanh(self.inputs(vectors).astype(jnp.float32)) if self.hidden else vectors)
+            inputs = self.inputs(vectors)
+        else:
+            scores = self.output(jnp.tanh(self.inputs(vectors).astype("f4")) if self.hidden else vectors)
+        return inputs, scores + self.shortcut(vectors) if self.direct else scores
 
-    @property
-    def width(self) -> int:
-        return 3 * self.hidden if self.recurrent else self.outputs
+    @nn.nowrap
+    def blank(self, posts: int) -> Prepared:
+        return jnp.zeros((posts, 3 * self.hidden * self.recurrent)), jnp.zeros((posts, self.outputs))
 
 
-def build_readers(name: str, hidden: int, outputs: int, output_bias: bool, dtype: Any) -> tuple[Reader, ...]:
-    recurrent = name in ("gru", "bigru")
-    first = Reader(
-        outputs, 0 if name == "linear" else hidden, recurrent, output_bias=output_bias, dtype=dtype
-    )
-    return (first, first.clone(backward=True, output_bias=False)) if name == "bigru" else (first,)
+def build_readers(settings: ConfigDict, outputs: int, output_bias: bool, dtype: Any) -> tuple[Reader, ...]:
+    """`settings` is config.sequence."""
+    hidden, recurrent = 0 if settings.name == "linear" else settings.hidden, settings.name in ("gru", "bigru")
+    first = Reader(outputs, hidden, recurrent, False, output_bias, dtype, settings.direct and hidden > 0)
+    second = first.clone(backward=True, output_bias=False, direct=False)
+    return (first, second) if settings.name == "bigru" else (first,)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Mapping, Sequence
 
 import matplotlib as mpl
@@ -48,7 +49,10 @@ def learning_curves(cells: Mapping[str, Sequence[History]]) -> str:
     ):
         for (name, histories), colour in zip(cells.items(), _COLOURS, strict=False):
             for history in histories:
-                points = [epoch["epoch"] for epoch in history], [epoch[key] for epoch in history]
+                points = (
+                    [epoch["epoch"] for epoch in history],
+                    [epoch.get(key, math.nan) for epoch in history],
+                )
                 (lines[name],) = panel.plot(*points, ".-", color=colour, alpha=0.7, linewidth=1, markersize=2)
         panel.set(xlabel="Epoch", title=title)
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))

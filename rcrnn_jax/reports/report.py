@@ -44,5 +44,5 @@ def _write_events(results: Results, folder: Path) -> None:
             name = re.sub(r"[^\w=+.,-]+", "_", line.name)[:150]
             with writer(str(folder / f"{name}-seed{line.seed}-{line.run[:6]}")) as events:
                 for epoch in history:
-                    for key in ("loss", "dev_macro_f1"):
+                    for key in epoch.keys() & {"loss", "dev_macro_f1"}:
                         events.add_scalar(key, epoch[key], epoch["epoch"])

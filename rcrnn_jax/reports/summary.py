@@ -9,8 +9,8 @@ import numpy as np
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.errors import UserError, nearest
 from rcrnn_jax.files import read_json
+from rcrnn_jax.statistics import Estimate, Sample, UserBootstrap, estimate, holm
 from rcrnn_jax.sweeps.grids import Table
-from rcrnn_jax.sweeps.statistics import Estimate, Sample, UserBootstrap, estimate, holm
 from rcrnn_jax.sweeps.store import Cell, Results
 
 Row = dict[str, Any]

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from rcrnn_jax.reports.summary import Row, Summary
-from rcrnn_jax.sweeps.statistics import LEVEL
+from rcrnn_jax.statistics import LEVEL
 
 _BLANK = "–"
 _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {

@@ -80,7 +80,11 @@ def make_plan(grid: ConfigDict, data: Source | None, seeds: int | None, override
         kind = find_method(config.method)
         if (reading := digest(config.data.to_dict())) not in datasets:
             datasets[reading] = load_dataset(data, config.data)
-        common = {k: v for k, v in effective_settings(config).items() if k not in kind.varying_keys}
+        common = {
+            key: value
+            for key, value in effective_settings(config).items()
+            if key not in kind.varying_keys and not key.startswith("ensemble.")
+        }
         group = groups.setdefault(digest(common), RunGroup(kind(config, datasets[reading]), common))
         settings = {key: config[key] if matters(key, config) else None for key in swept}
         for seed in range(config.seed, config.seed + seeds):

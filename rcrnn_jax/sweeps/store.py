@@ -98,11 +98,10 @@ class SweepFolder:
         content: dict[str, Any] = {"classes": vars(dataset.classes)}
         for name in dataset.splits.keys() - {"train"}:
             posts = dataset.splits[name]
-            users = pd.factorize(np.where(posts.user == "", posts.timeline, posts.user))[0]  # as numbers
             content[name] = {
                 "text": posts.text.tolist(),
                 "label": posts.label.tolist(),
-                "user": users.tolist(),
+                "user": posts.user_numbers.tolist(),
             }
         name = f"posts-{digest(content)}.json"
         write_once(self.shared / name, lambda path: write_json(path, content))

@@ -12,6 +12,7 @@ from rcrnn_jax.config import ConfigLike
 from rcrnn_jax.console import log
 from rcrnn_jax.data.tables import Source
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.fitting.jobs import fit_jobs
 from rcrnn_jax.methods.base import Hardware, Job
 from rcrnn_jax.sweeps.grids import load_grid, unnamed
 from rcrnn_jax.sweeps.plan import RunGroup, make_plan
@@ -60,7 +61,7 @@ def _fit(group: RunGroup, folder: SweepFolder, hardware: Hardware) -> None:
     jobs = {Job(run.config, run.name, folder.run(run.id).checkpoint): run for run in group.runs}
     for run in group.runs:
         folder.run(run.id).claim(run.identity)
-    for fit in group.method.fit(list(jobs), hardware):
+    for fit in fit_jobs(group.method, list(jobs), hardware):
         folder.keep(jobs[fit.job].id, fit, group.method.dataset)
 
 

@@ -1,5 +1,6 @@
-"""A Hugging Face model's word table and tokenizer, by name or from a folder."""
+"""A Hugging Face model's files, by name or from a folder."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401  (lets NumPy hold bfloat16 weights)
@@ -19,10 +20,10 @@ _TABLE_NAMES = (
 
 def model_file(source: str, name: str) -> Path:
     """A file of the model; a downloaded one is used again without asking the network."""
-    if Path(source).is_dir():
-        if not (Path(source) / name).is_file():
+    if (folder := Path(source).expanduser()).is_dir():
+        if not (folder / name).is_file():
             raise UserError(f"The folder {source} has no {name}, which a Hugging Face model needs here.")
-        return Path(source) / name
+        return folder / name
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
@@ -36,14 +37,20 @@ def model_file(source: str, name: str) -> Path:
         ) from error
 
 
+def read_weights(source: str, wanted: Callable[[str], object]) -> dict[str, np.ndarray]:
+    """The arrays whose names are wanted, in float32."""
+    try:
+        with safe_open(model_file(source, "model.safetensors"), "numpy") as weights:
+            names = filter(wanted, weights.keys())
+            return {name: weights.get_tensor(name).astype(np.float32, copy=False) for name in names}
+    except SafetensorError as error:
+        raise UserError(f"The weights of {source} are damaged ({error}). Download them again.") from error
+
+
 def read_word_table(source: str) -> tuple[str, np.ndarray]:
     """The text of tokenizer.json, and a vector for each of its ids."""
     tokenizer = model_file(source, "tokenizer.json").read_text(encoding="utf-8")
-    try:
-        with safe_open(model_file(source, "model.safetensors"), "numpy") as weights:
-            names = [n for n in weights.keys() if n.endswith(_TABLE_NAMES) or n == "embeddings"]  # noqa: SIM118
-            if not names:
-                raise UserError(f"{source} has no word table among its weights. Choose a text model.")
-            return tokenizer, weights.get_tensor(names[0]).astype(np.float32)
-    except SafetensorError as error:
-        raise UserError(f"The weights of {source} are damaged ({error}). Download them again.") from error
+    tables = read_weights(source, lambda name: name.endswith(_TABLE_NAMES) or name == "embeddings")
+    if not tables:
+        raise UserError(f"{source} has no word table among its weights. Choose a text model.")
+    return tokenizer, next(iter(tables.values()))

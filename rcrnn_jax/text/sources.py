@@ -17,6 +17,10 @@ _MIN_COVERAGE = 0.1
 _FILE_ENDINGS = (".bin", ".txt", ".vec", ".gz")
 
 
+def is_hub_model(source: str) -> bool:
+    return source not in ("random", "word2vec") and not Path(source).expanduser().is_file()
+
+
 def build_vocabulary(
     settings: ConfigDict, cleaner: Cleaner, train: Collection[str], dev: Collection[str]
 ) -> Vocabulary:
@@ -35,7 +39,7 @@ def build_vocabulary(
     else:
         from rcrnn_jax.text.hub import read_word_table
 
-        tokenizer, table = read_word_table(str(path) if path.is_dir() else source)
+        tokenizer, table = read_word_table(source)
         vocabulary = Vocabulary(tokenizer=tokenizer, vectors=np.pad(table, ((1, 0), (0, 0))))
     _check_coverage(vocabulary, counts, cleaner, source)
     return vocabulary

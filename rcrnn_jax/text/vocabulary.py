@@ -11,6 +11,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from rcrnn_jax.console import log
+from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest, read_json, write_arrays
 from rcrnn_jax.text.tokens import Cleaner
 
@@ -48,7 +49,18 @@ class Vocabulary:
     @cached_property
     def lookup(self) -> Lookup:
         """From words to ids. Unknown words are skipped."""
-        return _word_lookup(self.words) if self.tokenizer is None else _subword_lookup(self.tokenizer)
+        return _word_lookup(self.words) if self.tokenizer is None else self._subwords
+
+    @cached_property
+    def frame(self) -> tuple[int, int]:
+        """The ids that a transformer expects before and after a post, as of [CLS] and [SEP]."""
+        if self.tokenizer is None:
+            raise UserError("The transformer encoder needs a Hugging Face model as vectors.source.")
+        return self._subwords.frame()
+
+    @cached_property
+    def _subwords(self) -> "_Subwords":
+        return _Subwords(self.tokenizer or "")
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -69,38 +81,49 @@ def _word_lookup(words: Sequence[str]) -> Lookup:
     return lambda tokens: [i for token in tokens if (i := find(token) or find(token.lower()))]
 
 
-def _subword_lookup(definition: str) -> Lookup:
-    from tokenizers import Tokenizer
+class _Subwords:
+    def __init__(self, definition: str) -> None:
+        from tokenizers import Tokenizer
 
-    settings = json.loads(definition) | {"padding": None, "truncation": None}
-    tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
-    if hasattr(tokenizer, "compile"):  # a step from tokenizers 1.0 on; transformers still needs 0.23
-        tokenizer = tokenizer.compile()
-    name = settings["model"].get("unk_token")
-    unknown = tokenizer.token_to_id(name) if name else settings["model"].get("unk_id")
+        settings = json.loads(definition) | {"padding": None, "truncation": None}
+        self._tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
+        if hasattr(self._tokenizer, "compile"):  # a step from tokenizers 1.0 on; transformers needs 0.23
+            self._tokenizer = self._tokenizer.compile()
+        name = settings["model"].get("unk_token")
+        self._unknown = self._tokenizer.token_to_id(name) if name else settings["model"].get("unk_id")
 
-    def lookup(tokens: list[str]) -> list[int]:
-        ids = tokenizer.encode("".join(f" {token}" for token in tokens), add_special_tokens=False).ids
-        return [i + 1 for i in ids if i != unknown]
+    def __call__(self, tokens: list[str]) -> list[int]:
+        ids = self._tokenizer.encode("".join(f" {token}" for token in tokens), add_special_tokens=False).ids
+        return [i + 1 for i in ids if i != self._unknown]
 
-    return lookup
+    def frame(self) -> tuple[int, int]:
+        if len(ids := self._tokenizer.encode("", add_special_tokens=True).ids) != 2:
+            raise UserError("That tokenizer.json marks no start and end of a text. Change vectors.source.")
+        return ids[0] + 1, ids[1] + 1
 
 
 class TextEncoder:
     """Turns posts into ids. It remembers the ids of each space-delimited chunk, since most recur."""
 
-    def __init__(self, cleaner: Cleaner, vocabulary: Vocabulary, max_words: int) -> None:
+    def __init__(
+        self, cleaner: Cleaner, vocabulary: Vocabulary, max_words: int, framed: bool = False
+    ) -> None:
         self.vocabulary, self.max_words = vocabulary, max_words
+        self._frame = [np.int32(end).tobytes() for end in vocabulary.frame] if framed else []
+        if max_words <= len(self._frame):
+            raise UserError(
+                "text.max_words leaves no room beside the marks of a post's start and end. Raise it."
+            )
         self._chunk_ids = lru_cache(_CACHED_CHUNKS)(
             lambda chunk: np.array(vocabulary.lookup(cleaner(chunk)), np.int32).tobytes()
         )
 
     def __call__(self, texts: Iterable[str]) -> Encoded:
         posts = [b"".join(map(self._chunk_ids, text.split())) for text in texts]
+        room = self.max_words - len(self._frame)
         lengths = np.fromiter(map(len, posts), np.int32, len(posts)) // 4
-        if cut := (lengths > self.max_words).sum():
-            log.info(
-                f"{cut:,} posts are read only up to their first {self.max_words} tokens (text.max_words)."
-            )
-        ids = np.frombuffer(b"".join([post[: 4 * self.max_words] for post in posts]), np.int32)
-        return Encoded(ids, np.minimum(lengths, self.max_words))
+        if cut := (lengths > room).sum():
+            log.info(f"{cut:,} posts are read only up to their first {room} tokens (text.max_words).")
+        posts = [post[: 4 * room] for post in posts]
+        ids = b"".join([post.join(self._frame) for post in posts] if self._frame else posts)
+        return Encoded(np.frombuffer(ids, np.int32), np.minimum(lengths, room) + len(self._frame))

@@ -23,11 +23,11 @@ class Workload:
     """What the runs of a group share."""
 
     learner: Learner
-    scoring_network: Network  # the learner's, in float32
+    scoring_network: Network  # the learner's, in the precision of tagging
     table: np.ndarray | None
     train: TrainingSet
-    dev: Encoded
-    dev_starts: np.ndarray
+    dev: tuple[Encoded, np.ndarray] | None  # the posts, and where their timelines start
+    pretrained: Any = None  # the encoder's first weights
 
     def example(self) -> Batch:
         """An empty batch of a step's shape."""
@@ -44,7 +44,7 @@ class Workload:
             residuals = jax.vjp(
                 lambda params: self.learner.summed_loss(params, slot, batch, table), slot.params
             )[1]
-            words = np.zeros(len(np.unique(self.dev.ids)) + BLOCK, np.int32)
+            words = np.zeros(BLOCK + (len(np.unique(self.dev[0].ids)) if self.dev else 0), np.int32)
             features = network.apply({"params": slot.params}, table, words, method="word_features")
             return [slot, residuals] * 3, features, [batch] * 2 * CHUNK
 
@@ -60,27 +60,33 @@ class Group:
             learner = replace(learner, shard_axis=AXIS)
             self._layout = self._layout.shard(work.train.lengths, len(fleet.devices))
         # Projecting each distinct word once halves a CPU's work; on an accelerator the scatter costs more.
-        self._word_room = work.train.usual_distinct_words() if fleet.devices[0].platform == "cpu" else None
-        self._table = fleet.share(work.table)
-        self._start = fleet.pmap(partial(learner.start, batch=work.example()))
+        projects = fleet.devices[0].platform == "cpu" and not work.pretrained
+        self._word_room = work.train.usual_distinct_words() if projects else None
+        self._table, self._pretrained = fleet.share(work.table), work.pretrained
+        example = work.example()
+        self._start = fleet.pmap(
+            lambda own, table, pretrained: learner.start(own, table, example, pretrained)
+        )
         self._chunk = fleet.lift(learner.chunk, own=2, donate=True)
         self._end_epoch = fleet.lift(end_epoch, own=2, donate=True)
         self._losses = fleet.lift(checked_loss, own=1)
         self._put = fleet.pmap(_put, donate=True)
         self._take = fleet.pmap(_take)
-        self.slots = fleet.pmap(partial(_repeat, fleet.slots))(
-            self._start(fleet.share(settings), self._table)
-        )
+        self.slots = fleet.pmap(partial(_repeat, fleet.slots))(self._fresh(settings))
 
-        words, ids = np.unique(np.pad(work.dev.ids, (1, 0)), return_inverse=True)
-        self._scorer = Scorer(work.scoring_network, fleet.lift)
-        plan = self._scorer.plan(Encoded(ids[1:], work.dev.lengths), work.dev_starts)
-        self._dev_words, self._dev_plan = fleet.share((words, [list(blocks) for blocks in plan]))
-        self._dev_posts = len(work.dev_starts)
+        self._scorer, self._dev_posts = Scorer(work.scoring_network, fleet.lift), 0
+        if work.dev:
+            posts, starts = work.dev
+            words, ids = np.unique(np.pad(posts.ids, (1, 0)), return_inverse=True)
+            plan = self._scorer.plan(Encoded(ids[1:], posts.lengths), starts)
+            self._dev_words, self._dev_plan = fleet.share((words, [list(blocks) for blocks in plan]))
+            self._dev_posts = len(starts)
+
+    def _fresh(self, settings: Settings) -> Slot:
+        return self._start(self.fleet.share(settings), self._table, self.fleet.share(self._pretrained))
 
     def start(self, seat: int, settings: Settings) -> None:
-        slot = self._start(self.fleet.share(settings), self._table)
-        self.slots = self._put(self.slots, slot, self.fleet.address(seat))
+        self.slots = self._put(self.slots, self._fresh(settings), self.fleet.address(seat))
 
     def restore(self, seat: int, slot: Slot) -> None:
         self.slots = self._put(self.slots, self.fleet.share(slot), self.fleet.address(seat))
@@ -108,6 +114,9 @@ class Group:
         return self.fleet.gather(self._losses(self.slots))
 
     def dev_scores(self) -> np.ndarray:
+        """[seats, posts, outputs]; empty without a dev split."""
+        if not self._dev_posts:
+            return np.zeros((self.fleet.seats, 0, 0))
         features = self._scorer.word_features(self.slots.params, (self._table, self._dev_words))
         return self.fleet.gather(self._scorer(self.slots.params, features, self._dev_plan, self._dev_posts))
 

@@ -10,7 +10,9 @@ from rcrnn_jax.models.packed import Tier
 _TIER_LENGTHS = np.array([8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024])
 _SAMPLED_STEPS = 200
 _FITTING_SHARE = 0.95  # of random steps under each limit; the others give up a row to the next step
+_FITTING_SHARE_TIGHT = 0.25  # for a transformer's words: an unused position costs more than a short step
 _TIER_OVERHEAD = 12  # what a tier's loop over its words costs, as a number of posts
+_TIER_OVERHEAD_ATTENTION = 2
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,14 @@ class Layout:
         return Layout(rows, self.slots, int(words), tiers)
 
 
-def derive_layout(lengths: np.ndarray, batch_posts: int) -> Layout:
+def derive_layout(lengths: np.ndarray, batch_posts: int, attends: bool = False) -> Layout:
     """`lengths` has the words of each post, as [rows, slots]. Any one row fits a step alone."""
     slots = lengths.shape[1]
     rows = min(max(1, round(batch_posts / slots)), len(lengths))
     sample = np.random.default_rng(0).integers(len(lengths), size=(_SAMPLED_STEPS, rows))
 
-    def room(per_row: np.ndarray) -> int:
-        return int(max(np.quantile(per_row[sample].sum(1), _FITTING_SHARE, method="higher"), per_row.max()))
+    def room(per_row: np.ndarray, share: float = _FITTING_SHARE) -> int:
+        return int(max(np.quantile(per_row[sample].sum(1), share, method="higher"), per_row.max()))
 
     longest = round_up(lengths.max(), 8)
     longer = {int(n): room((lengths > n).sum(1)) for n in _TIER_LENGTHS[longest > _TIER_LENGTHS][::-1]}
@@ -54,8 +56,10 @@ def derive_layout(lengths: np.ndarray, batch_posts: int) -> Layout:
         for count in range(4)
         for cuts in itertools.combinations(longer, count)
     )
-    tiers = min(options, key=lambda tiers: sum((posts + _TIER_OVERHEAD) * words for posts, words in tiers))
-    return Layout(rows, slots, round_up(room(lengths.sum(1)), 32), tiers)
+    overhead, power = (_TIER_OVERHEAD_ATTENTION, 2) if attends else (_TIER_OVERHEAD, 1)
+    tiers = min(options, key=lambda tiers: sum((posts + overhead) * words**power for posts, words in tiers))
+    words = room(lengths.sum(1), _FITTING_SHARE_TIGHT if attends else _FITTING_SHARE)
+    return Layout(rows, slots, round_up(words, 32), tiers)
 
 
 def _tiers(lengths: list[int], longer: list[int], posts: int) -> tuple[Tier, ...]:

@@ -3,7 +3,8 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ class Run:
     name: str
     settings: Settings
     epochs: int
-    patience: int
+    patience: int  # 0: dev has no say, and the last weights are kept
     chance: float  # the dev score of guessing
     checkpoint: Path | None = None
     on_epoch: Callable[[History], None] = lambda history: None
@@ -32,9 +33,15 @@ class Run:
     @property
     def finished(self) -> bool:
         """Patience counts once the run beats chance. Before that, a lucky first epoch would end it."""
+        if len(self.history) >= self.epochs or not self.patience:
+            return len(self.history) >= self.epochs
         learning = any(epoch["dev_macro_f1"] > self.chance for epoch in self.history)
-        done = len(self.history)
-        return done >= self.epochs or (learning and done >= best_epoch(self.history) + self.patience)
+        return learning and len(self.history) >= best_epoch(self.history) + self.patience
+
+    @property
+    def improved(self) -> bool:
+        """Whether the newest weights are the ones to keep."""
+        return not self.patience or best_epoch(self.history) == len(self.history)
 
 
 def train_runs(
@@ -85,9 +92,11 @@ def _epoch(
     improved = [False] * group.fleet.seats
     for seat in active.keys() - diverged:
         history = active[seat].history
-        figures = {"loss": float(losses[seat]) / labelled, "dev_macro_f1": dev_macro_f1(scores[seat])}
+        figures = {"loss": float(losses[seat]) / labelled}
+        if scores.size:
+            figures["dev_macro_f1"] = dev_macro_f1(scores[seat])
         history.append({"epoch": len(history) + 1, **figures, "seconds": time.perf_counter() - began})
-        improved[seat] = best_epoch(history) == len(history)
+        improved[seat] = active[seat].improved
     group.end_epoch(improved)
     return diverged
 
@@ -97,9 +106,9 @@ def _seat(group: Group, seat: int, run: Run) -> Run:
     if run.checkpoint:
         from rcrnn_jax.training import checkpoints
 
-        if saved := checkpoints.load(run.checkpoint, like=group.slots):
+        if saved := checkpoints.load(run.checkpoint, like=replace(group.slots, settings={})):
             slot, run.history = saved
-            group.restore(seat, slot)
+            group.restore(seat, replace(slot, settings=run.settings))
             log.info(f"Resuming {run.name} after epoch {len(run.history)}.")
     return run
 
@@ -108,7 +117,7 @@ def _save(group: Group, seat: int, run: Run) -> None:
     if run.checkpoint:
         from rcrnn_jax.training import checkpoints  # Orbax is slow to import, and tagging needs none of it
 
-        checkpoints.save(run.checkpoint, group.read(seat), run.history)
+        checkpoints.save(run.checkpoint, group.read(seat, partial(replace, settings={})), run.history)
 
 
 def _describe(active: list[Run], waiting: int) -> str:

@@ -1,5 +1,6 @@
 """Timelines into rows, rows into steps, steps into arrays. All on the host, in NumPy."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -53,17 +54,35 @@ def fill_rows(starts: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     return np.array([row + [EMPTY] * (slots - len(row)) for row in rows], np.int32)
 
 
+def fill_batches(costs: np.ndarray, limits: Iterable[int]) -> np.ndarray:
+    """Indexes as [batches, limits[0]]: items in order, while each column of `costs` keeps its limit."""
+    totals, limits = np.pad(costs.cumsum(0), ((1, 0), (0, 0))).T, list(limits)
+    reaches = [np.searchsorted(t, t + limit, "right") - 1 for t, limit in zip(totals, limits, strict=True)]
+    reach, cuts = np.min(reaches, 0).tolist(), [0]
+    while cuts[-1] < len(costs):
+        cuts.append(reach[cuts[-1]])
+    picks = np.array(cuts[:-1], int)[:, None] + np.arange(limits[0])
+    return np.where(picks < np.array(cuts[1:])[:, None], picks, EMPTY)
+
+
 class TrainingSet:
     """The training posts in rows. Runs share it, and each walks the rows in its own order."""
 
     def __init__(
-        self, posts: Encoded, starts: np.ndarray, labels: np.ndarray, gap: int, batch_posts: int, window: int
+        self,
+        posts: Encoded,
+        starts: np.ndarray,
+        labels: np.ndarray,
+        gap: int,
+        batch_posts: int,
+        window: int,
+        attends: bool = False,
     ) -> None:
         starts = cut_windows(starts, window)
         self.posts, self.gap = posts, gap
         rows = fill_rows(starts, labels != UNLABELLED)
         self.lengths = np.where(rows == EMPTY, 0, posts.lengths[rows])
-        self.layout = derive_layout(self.lengths, batch_posts)
+        self.layout = derive_layout(self.lengths, batch_posts, attends)
         self._costs = self.layout.costs(self.lengths)
         # One more entry in each, which the index EMPTY reaches.
         self._rows = np.pad(rows, ((0, 1), (0, 0)), constant_values=EMPTY)
@@ -73,18 +92,7 @@ class TrainingSet:
     def plan(self, seed: int, epoch: int) -> np.ndarray:
         """An epoch as post indexes, [steps, rows, slots]. A step takes shuffled rows while they fit."""
         order = np.random.default_rng([seed, epoch]).permutation(len(self._costs))
-        totals = np.pad(self._costs[order].cumsum(0), ((1, 0), (0, 0))).T
-        reaches = [
-            np.searchsorted(t, t + limit, "right") - 1
-            for t, limit in zip(totals, self.layout.limits, strict=True)
-        ]
-        reach, cuts = np.min(reaches, 0).tolist(), [0]
-        while cuts[-1] < len(order):
-            cuts.append(reach[cuts[-1]])
-        picks = np.array(cuts[:-1])[:, None] + np.arange(self.layout.rows)
-        return self._rows[
-            np.where(picks < np.array(cuts[1:])[:, None], order.take(picks, mode="clip"), EMPTY)
-        ]
+        return self._rows[np.append(order, EMPTY)[fill_batches(self._costs[order], self.layout.limits)]]
 
     def batches(self, steps: np.ndarray, layout: Layout) -> Batch:
         """The arrays for [steps, rows, slots] post indexes, with a token a position."""

@@ -15,14 +15,16 @@ from jaxtyping import Array
 
 from rcrnn_jax.models.network import Network, Table
 from rcrnn_jax.models.packed import Packed, Tier
+from rcrnn_jax.models.sequence import Prepared
 from rcrnn_jax.text.vocabulary import Encoded
 from rcrnn_jax.training.fleet import compiled
-from rcrnn_jax.training.packing import EMPTY, lay_out
+from rcrnn_jax.training.packing import EMPTY, fill_batches, lay_out
 
 BLOCK = 4096  # posts
 # A call's scratch memory should stay under 32 MB. Above that glibc maps it afresh for every call, and
 # the page faults make tagging on a CPU three times slower.
 _BATCH_WORDS = 1024
+_FILLED = 0.6875  # a tier's posts have about this share of its length, so the rest gets no positions
 _LANES = 32
 _CARRIED, _FRESH, _NO_POST = BLOCK, BLOCK + 1, BLOCK + 2  # rows after the block's own states
 
@@ -60,10 +62,11 @@ def _by_length(posts: Encoded, index: np.ndarray, gap: int) -> Iterator[tuple[Pa
     lengths, shorter = posts.lengths[index], -1
     for tier in scoring_tiers(int(lengths.max())):
         found = np.flatnonzero((lengths > shorter) & (lengths <= tier.words)).astype(np.int32)
-        padded = np.pad(found, (0, -len(found) % tier.posts), constant_values=_NO_POST)
-        places = padded.reshape(-1, tier.posts)
+        room = max(tier.words, int(_FILLED * tier.posts * tier.words))
+        picks = fill_batches(np.stack([np.ones_like(found), lengths[found]], 1), (tier.posts, room))
+        places = np.append(found, np.int32(_NO_POST))[picks]
         members = np.where(places == _NO_POST, EMPTY, index.take(places, mode="clip"))
-        tokens, sizes = lay_out(posts, members, tier.posts * (tier.words + gap), gap)
+        tokens, sizes = lay_out(posts, members, room + tier.posts * gap, gap)
         for batch in range(len(places)):
             yield Packed(tokens[batch], sizes[batch], gap, (tier,)), places[batch]
         shorter = tier.words
@@ -88,25 +91,26 @@ def _word_features(network: Network, params: Any, shared: tuple[Table, Array]) -
     return network.apply({"params": params}, *shared, method="word_features")
 
 
-def _blank(network: Network, params: Any, _: None) -> tuple[Array, Array]:
+def _blank(network: Network, params: Any, _: None) -> tuple[Prepared, Array]:
     reader = network.readers[0]
-    return jnp.zeros((BLOCK, reader.width)), jnp.zeros(reader.hidden)
+    return reader.blank(BLOCK), jnp.zeros(reader.hidden)
 
 
 def _encode(
-    network: Network, way: int, inputs: Array, params: Any, features: Array, batch: tuple[Packed, Array]
-) -> Array:
+    network: Network, way: int, block: Prepared, params: Any, features: Array, batch: tuple[Packed, Array]
+) -> Prepared:
     bound = network.bind({"params": params})
     posts, places = batch
-    return inputs.at[places].set(bound.readers[way].prepare(bound.encode(features, posts)), mode="drop")
+    prepared = bound.readers[way].prepare(bound.encode(features, posts))
+    return jax.tree.map(lambda all_, these: all_.at[places].set(these, mode="drop"), block, prepared)
 
 
 def _read(
-    network: Network, way: int, carried: Array, params: Any, inputs: Array, schedule: Schedule
+    network: Network, way: int, carried: Array, params: Any, block: Prepared, schedule: Schedule
 ) -> tuple[Array, Array]:
-    reader = network.bind({"params": params}).readers[way]
+    reader, (inputs, scores) = network.bind({"params": params}).readers[way], block
     if not reader.recurrent:
-        return carried, inputs
+        return carried, scores
 
     step = reader.gru.step
 
@@ -117,7 +121,7 @@ def _read(
 
     states = jnp.zeros((_NO_POST, reader.hidden)).at[_CARRIED].set(carried)
     states = jax.lax.fori_loop(0, schedule.count, advance, states)[:BLOCK]
-    return states[-1], reader.output(states)
+    return states[-1], scores + reader.output(states)
 
 
 def for_one_run(function: Callable[..., Any], own: int, donate: bool = False) -> Callable[..., Any]:

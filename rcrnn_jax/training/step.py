@@ -1,5 +1,6 @@
 """What one run does on a device: start, take a step, take a chunk of steps. Pure, so it can be vmapped."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +15,12 @@ from ml_collections import ConfigDict
 from rcrnn_jax.data.labels import class_weights
 from rcrnn_jax.models import losses
 from rcrnn_jax.models.network import Batch, Network, Table
+from rcrnn_jax.models.transformer import Transformer
 
 # Runs that differ only in these share one compiled program.
 TRACED_KEYS = (
     "seed",
+    "encoder.rate",
     "loss.gamma",
     "loss.margin_positive",
     "loss.margin_negative",
@@ -26,14 +29,28 @@ TRACED_KEYS = (
     "train.l2",
     "train.clip",
     "train.dropout",
+    "train.word_dropout",
 )
+_SMALL_ENCODER = 1e7  # weights; encoder.rate holds for this size, and falls with the root of a larger one
+_WARM_UP = 0.1  # of a linear schedule's steps
 Settings = dict[str, Any]
 
 
-def traced_settings(config: ConfigDict, class_counts: np.ndarray, has_none: bool) -> Settings:
+def traced_settings(config: ConfigDict, class_counts: np.ndarray, has_none: bool, steps: int) -> Settings:
+    """`steps` are those of an epoch."""
     settings: Settings = {key: np.float32(config[key]) for key in TRACED_KEYS}
     weights = class_weights(class_counts, has_none, config.loss.class_weights)
-    return settings | {"seed": np.int32(config.seed), "loss.class_weights": weights.astype(np.float32)}
+    return settings | {
+        "seed": np.int32(config.seed),
+        "loss.class_weights": weights.astype(np.float32),
+        "last_step": np.float32(steps * config.train.epochs if config.train.schedule == "linear" else 0),
+    }
+
+
+def rate_share(step: Array, last_step: Array) -> Array:
+    """How much of the learning rate a step gets: up, then down to 0. Without a last step, all of it."""
+    done = (step.astype(jnp.float32) + 0.5) / last_step
+    return jnp.where(last_step > 0, jnp.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)).clip(0), 1)
 
 
 @struct.dataclass
@@ -58,8 +75,10 @@ class Learner:
     dropout: bool  # whether any run has some; random numbers are not free
     shard_axis: str | None = None  # the devices that share each step
 
-    def start(self, settings: Settings, table: Table, batch: Batch) -> Slot:
+    def start(self, settings: Settings, table: Table, batch: Batch, pretrained: Any = None) -> Slot:
+        """`pretrained` are the encoder's weights, in place of random ones."""
         params = self.network.init(jax.random.key(settings["seed"]), table, batch)["params"]
+        params = {**params, "encoder": pretrained} if pretrained else params
         return Slot(
             settings, params, params, self._optimizer(settings).init(params), jnp.int32(0), jnp.float32(0)
         )
@@ -81,6 +100,10 @@ class Learner:
             lambda g, w: g / jnp.maximum(posts, 1) + (2 * l2 * w if w.ndim > 1 else 0), gradients, slot.params
         )
         updates, optimizer = self._optimizer(slot.settings).update(gradients, slot.optimizer, slot.params)
+        updates = optax.tree.scale(rate_share(slot.step, slot.settings["last_step"]), updates)
+        if isinstance(self.network.encoder, Transformer):
+            rate = slot.settings["encoder.rate"] * math.sqrt(_SMALL_ENCODER / optax.tree.size(slot.params))
+            updates["encoder"] = optax.tree.scale(rate, updates["encoder"])
         after = (optax.apply_updates(slot.params, updates), optimizer, slot.step + 1)
         params, optimizer, step = optax.tree.where(posts > 0, after, (slot.params, slot.optimizer, slot.step))
         return replace(
@@ -93,6 +116,10 @@ class Learner:
         if self.shard_axis:
             key = jax.random.fold_in(key, jax.lax.axis_index(self.shard_axis))
         dropout = settings["train.dropout"] if self.dropout else None
+        if self.dropout:
+            tokens = batch.posts.tokens
+            kept = jax.random.uniform(key, tokens.shape) >= settings["train.word_dropout"]
+            batch = replace(batch, posts=replace(batch.posts, tokens=jnp.where(kept, tokens, 0)))
         scores: Any = self.network.apply({"params": params}, table, batch, dropout, rngs={"dropout": key})
         if self.loss == "ranking":
             margins = settings["loss.margin_positive"], settings["loss.margin_negative"]

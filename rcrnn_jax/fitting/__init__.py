@@ -1,0 +1,1 @@
+"""What works on top of any method: cross-validation, ensembles, thresholds, the comparison with an SVM."""

@@ -1,0 +1,77 @@
+"""A Hugging Face model's layers, in the names and shapes that `Transformer` gives them."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import read_json
+from rcrnn_jax.models.transformer import Architecture
+from rcrnn_jax.text.hub import model_file, read_weights
+
+_FAMILY = ("bert", "roberta", "xlm-roberta", "camembert")
+_LAYER_WEIGHT = re.compile(r"(?:^|\.)(embeddings\.(?!word_).*|encoder\.layer\..*)")
+_DENSE = {
+    "query_key_value": ("attention.self.query", "attention.self.key", "attention.self.value"),
+    "attention": ("attention.output.dense",),
+    "inner": ("intermediate.dense",),
+    "output": ("output.dense",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Pretrained:
+    architecture: Architecture
+    params: dict[str, Any]
+
+
+def read_pretrained(source: str, max_words: int) -> Pretrained:
+    """All but the word table, with positions for `max_words` tokens."""
+    config = read_json(model_file(source, "config.json"))
+    kind = config.get("model_type")
+    plain = config.get("hidden_act") == "gelu" and config.get("position_embedding_type") in (None, "absolute")
+    if kind not in _FAMILY or not plain or config.get("is_decoder"):
+        raise UserError(
+            f"The transformer encoder reads plain {', '.join(_FAMILY)} models, and '{source}' (of type "
+            f"'{kind}') is not one. Change vectors.source, or use its word table alone with --config fast."
+        )
+    first = 0 if kind == "bert" else config["pad_token_id"] + 1  # RoBERTa counts on from its padding's id
+    if max_words > (limit := config["max_position_embeddings"] - first):
+        raise UserError(f"text.max_words is {max_words}, but '{source}' reads at most {limit} tokens.")
+    weights = {
+        _LAYER_WEIGHT.findall(name)[0].replace(".gamma", ".weight").replace(".beta", ".bias"): array
+        for name, array in read_weights(source, _LAYER_WEIGHT.search).items()
+    }
+    layers, heads = config["num_hidden_layers"], config["num_attention_heads"]
+    architecture = Architecture(
+        layers, heads, config["intermediate_size"], max_words, config["layer_norm_eps"]
+    )
+    try:
+        return Pretrained(architecture, _rename(weights, architecture, first))
+    except KeyError as error:
+        raise UserError(f"The weights of {source} lack {error}. Download them again.") from error
+
+
+def _rename(weights: dict[str, np.ndarray], sizes: Architecture, first_position: int) -> dict[str, Any]:
+    def norm(name: str) -> dict[str, np.ndarray]:
+        return {"scale": weights[f"{name}.LayerNorm.weight"], "bias": weights[f"{name}.LayerNorm.bias"]}
+
+    def layer(path: str) -> dict[str, Any]:
+        dense = {
+            f"{ours}_{part}": np.concatenate([weights[f"{path}.{name}.{theirs}"].T for name in names], -1)
+            for ours, names in _DENSE.items()
+            for part, theirs in (("kernel", "weight"), ("bias", "bias"))
+        }
+        return dense | {
+            "attention_norm": norm(f"{path}.attention.output"),
+            "output_norm": norm(f"{path}.output"),
+        }
+
+    positions = weights["embeddings.position_embeddings.weight"][first_position:][: sizes.positions]
+    return {
+        "positions": positions + weights["embeddings.token_type_embeddings.weight"][0],  # all are of type 0
+        "norm": norm("embeddings"),
+        **{f"layer_{index}": layer(f"encoder.layer.{index}") for index in range(sizes.layers)},
+    }

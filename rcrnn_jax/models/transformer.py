@@ -1,0 +1,93 @@
+"""A BERT, RoBERTa or XLM-R encoder on packed posts. Only attention ever sees padding."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Bool, Float
+
+from rcrnn_jax.models.encoders import Encoder
+from rcrnn_jax.models.packed import Packed, rows
+
+
+@dataclass(frozen=True)
+class Architecture:
+    layers: int
+    heads: int
+    inner: int  # the width of the feed-forward step
+    positions: int
+    epsilon: float
+
+
+class Transformer(Encoder):
+    """The mean of a post's last states. The word table lies outside it, and stays frozen."""
+
+    architecture: Architecture = Architecture(0, 0, 0, 0, 0)
+
+    def per_post(self, features: Array, posts: Packed) -> Array:
+        used = jnp.arange(len(posts.tokens)) < posts.lengths.sum()
+        return posts.mean(jnp.where(used[:, None], self.states(features, posts), 0))
+
+    @nn.compact
+    def states(self, features: Array, posts: Packed) -> Float[Array, "positions dim"]:
+        sizes, words = self.architecture, posts.at_positions(features)
+        table = self.param("positions", nn.initializers.zeros, (sizes.positions, words.shape[1]))
+        states = nn.LayerNorm(sizes.epsilon, name="norm")(
+            words + rows(table, jnp.minimum(posts.places, sizes.positions - 1))
+        )
+        for index in range(sizes.layers):
+            states = _Layer(sizes, self.dtype, name=f"layer_{index}")(states, posts)
+        return states
+
+
+class _Layer(nn.Module):
+    sizes: Architecture
+    dtype: Any
+
+    @nn.compact
+    def __call__(self, states: Float[Array, "positions dim"], posts: Packed) -> Array:
+        dim, epsilon = states.shape[1], self.sizes.epsilon
+        mixed = posts.within_posts(self._attend, self._dense("query_key_value", 3 * dim, states))
+        states = nn.LayerNorm(epsilon, name="attention_norm")(states + self._dense("attention", dim, mixed))
+        inner = _gelu(self._dense("inner", self.sizes.inner, states))
+        return nn.LayerNorm(epsilon, name="output_norm")(states + self._dense("output", dim, inner))
+
+    def _dense(self, name: str, size: int, inputs: Array) -> Array:
+        kernel = self.param(f"{name}_kernel", nn.initializers.zeros, (inputs.shape[1], size))
+        bias = self.param(f"{name}_bias", nn.initializers.zeros, (size,))
+        return _product(self.dtype, inputs, kernel) + bias
+
+    def _attend(self, words: Float[Array, "posts words 3*dim"], mask: Bool[Array, "posts words"]) -> Array:
+        query, key, value = words.reshape(*mask.shape, 3, self.sizes.heads, -1).transpose(2, 0, 3, 1, 4)
+        affinity = jnp.einsum("phqd,phkd->phqk", query, key) / math.sqrt(query.shape[-1])
+        weights = jax.nn.softmax(jnp.where(mask[:, None, None], affinity, -1e30))
+        return jnp.einsum("phqk,phkd->pqhd", weights, value).reshape(*mask.shape, -1)
+
+
+def _gelu(x: Array) -> Array:
+    return 0.5 * x * (1 + jax.lax.erf(x / math.sqrt(2)))
+
+
+def _multiply(dtype: Any, left: Array, right: Array) -> Array:
+    return jnp.dot(left.astype(dtype), right.astype(dtype), preferred_element_type=jnp.float32)
+
+
+def _transposed(matrix: Array) -> Array:
+    """On a CPU, by way of three axes. XLA merges a plain transpose into the product, which is then slow."""
+    if jax.default_backend() != "cpu" or matrix.dtype != jnp.bfloat16:
+        return matrix.T
+    height, width = matrix.shape
+    return matrix.reshape(height, -1, math.gcd(width, 32)).transpose(1, 2, 0).reshape(width, height)
+
+
+_product = jax.custom_vjp(_multiply, nondiff_argnums=(0,))
+_product.defvjp(
+    lambda dtype, x, kernel: (_multiply(dtype, x, kernel), (x.astype(dtype), kernel.astype(dtype))),
+    lambda dtype, saved, g: (
+        _multiply(dtype, g, _transposed(saved[1])),
+        _multiply(dtype, _transposed(saved[0]), g),
+    ),
+)

@@ -1,0 +1,100 @@
+"""Counting the word and character n-grams of posts.
+
+An n-gram is known by a 64-bit hash, which NumPy computes for all posts at once. Among ten million
+different n-grams, the chance that any two share a hash is three in a million.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+_CACHED_CHUNKS = 500_000
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    """Many posts' words, end to end."""
+
+    distinct: Sequence[str]
+    ids: np.ndarray  # into `distinct`
+    lengths: np.ndarray
+
+    @staticmethod
+    def of(posts: Sequence[Sequence[str]]) -> "Words":
+        place: dict[str, int] = {}
+        ids = [place.setdefault(word, len(place)) for post in posts for word in post]
+        return Words(list(place), np.array(ids, np.int32), np.fromiter(map(len, posts), int, len(posts)))
+
+    def counts(self) -> sparse.csr_matrix:
+        """[posts, distinct words]."""
+        owners = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        return _tally(owners, self.ids, (len(self.lengths), len(self.distinct)))
+
+
+class WordSplitter:
+    """Lower-cases and cleans posts. It remembers each space-delimited chunk, since most recur."""
+
+    def __init__(self, clean: Callable[[str], list[str]]) -> None:
+        self._words = lru_cache(_CACHED_CHUNKS)(clean)
+
+    def __call__(self, texts: Iterable[str]) -> Words:
+        words = self._words
+        return Words.of([[word for chunk in text.lower().split() for word in words(chunk)] for text in texts])
+
+
+@lru_cache(_CACHED_CHUNKS)
+def _word_hash(word: str) -> bytes:
+    return hashlib.blake2b(word.encode(errors="replace"), digest_size=8).digest()
+
+
+def word_hashes(words: Iterable[str]) -> np.ndarray:
+    return np.frombuffer(b"".join(map(_word_hash, words)), "<u8")
+
+
+def _ngrams(symbols: np.ndarray, lengths: np.ndarray, sizes: range) -> tuple[np.ndarray, np.ndarray]:
+    """For each n-gram in sequences that lie end to end: its sequence, and its hash."""
+    owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    hashes, found = np.zeros(len(symbols) + 1, np.uint64), []
+    for size in range(1, sizes.stop):
+        hashes = (hashes[:-1] + symbols[size - 1 :] + np.uint64(size)) * _MIXER
+        hashes ^= hashes >> np.uint64(32)
+        if size in sizes:
+            whole = owners[: len(hashes)] == owners[size - 1 :]
+            found.append((owners[: len(hashes)][whole], hashes[whole]))
+    return np.concatenate([owner for owner, _ in found]), np.concatenate([each for _, each in found])
+
+
+def _tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_matrix:
+    return sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), shape)
+
+
+def _count(
+    symbols: np.ndarray, lengths: np.ndarray, sizes: range, known: pd.Index | None
+) -> tuple[sparse.csr_matrix, pd.Index]:
+    owners, hashes = _ngrams(symbols, lengths, sizes)
+    known = pd.Index(np.sort(pd.unique(hashes))) if known is None else known
+    columns = known.get_indexer(hashes)
+    return _tally(owners[columns >= 0], columns[columns >= 0], (len(lengths), len(known))), known
+
+
+def count_words(
+    words: Words, longest: int, known: pd.Index | None = None
+) -> tuple[sparse.csr_matrix, pd.Index]:
+    """[posts, n-grams of 1 to `longest` words], and each column's hash: `known`, or all that occur."""
+    return _count(word_hashes(words.distinct)[words.ids], words.lengths, range(1, longest + 1), known)
+
+
+def count_characters(
+    words: Words, longest: int, known: pd.Index | None = None
+) -> tuple[sparse.csr_matrix, pd.Index]:
+    """The same for 2 to `longest` characters of one word, which has a space on either side."""
+    spaced = "".join([f" {word} " for word in words.distinct]).encode("utf-32-le", "replace")
+    lengths = np.fromiter(map(len, words.distinct), int, len(words.distinct)) + 2
+    of_words, known = _count(np.frombuffer(spaced, "<u4"), lengths, range(2, longest + 1), known)
+    return words.counts() @ of_words, known

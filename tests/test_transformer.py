@@ -1,0 +1,136 @@
+"""The pretrained encoder, on tiny models whose outputs `transformers` computed."""
+
+import json
+import shutil
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_same_weights, scores, timelines
+from safetensors.numpy import load_file, save_file
+
+import rcrnn_jax
+from rcrnn_jax import UserError
+from rcrnn_jax.models import packed
+from rcrnn_jax.models.packed import Packed, Tier
+from rcrnn_jax.models.pretrained import read_pretrained
+from rcrnn_jax.models.transformer import Transformer, _product
+from rcrnn_jax.text.hub import read_word_table
+from rcrnn_jax.text.tokens import Cleaner
+from rcrnn_jax.text.vocabulary import TextEncoder, Vocabulary
+
+MODELS = Path(__file__).with_name("fixtures") / "transformers"
+
+
+def encoded_posts(folder):
+    """The fixture's posts with an empty slot and an unused tail, their word table, and the right result."""
+    expected = json.loads((folder / "mean_states.json").read_text())
+    tokenizer, table = read_word_table(str(folder))
+    vocabulary = Vocabulary(tokenizer=tokenizer, vectors=np.pad(table, ((1, 0), (0, 0))))
+    posts = TextEncoder(Cleaner("URL", "USER"), vocabulary, 32, framed=True)(expected)
+    tiers = (Tier(1, 24), Tier(2, 16), Tier(3, 8))
+    batch = Packed(np.pad(posts.ids, (0, 7)), np.pad(posts.lengths, (0, 1)), 0, tiers)
+    return batch, vocabulary.vectors, np.array([*expected.values(), [0] * 16])
+
+
+def encode(pretrained, table, posts, params=None, dtype=jnp.float32):
+    encoder = Transformer(dtype, pretrained.architecture)
+    return encoder.apply({"params": params or pretrained.params}, table, posts, method="per_post")
+
+
+def tiny_config(overrides=None):
+    settings = {"vectors.source": str(MODELS / "roberta"), "text.max_words": 16, "train.batch_posts": 16}
+    return rcrnn_jax.get_config("best", settings | {"sequence.hidden": 4} | (overrides or {}))
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
+def test_packed_posts_give_the_states_of_transformers(family):
+    posts, table, expected = encoded_posts(MODELS / family)
+    found = jax.jit(encode, static_argnums=0)(read_pretrained(str(MODELS / family), 32), table, posts)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_gathered_gradients_equal_those_of_autodiff(monkeypatch):
+    (posts, table, _), pretrained = encoded_posts(MODELS / "bert"), read_pretrained(str(MODELS / "bert"), 32)
+
+    def gradients():
+        return jax.jit(jax.grad(lambda p: jnp.sin(encode(pretrained, table, posts, p)).sum()))(
+            pretrained.params
+        )
+
+    ours = gradients()
+    monkeypatch.setattr(packed, "_move", packed._gather)
+    monkeypatch.setattr("rcrnn_jax.models.transformer._product", lambda _, x, kernel: x @ kernel)
+    assert_same_weights(ours, gradients(), 1e-5)
+
+
+def test_bfloat16_products_and_their_gradients_are_near_the_exact_ones():
+    x, kernel, weights = (np.random.default_rng(0).normal(size=s) for s in ((40, 64), (64, 96), (40, 96)))
+    found = jax.jit(jax.grad(lambda *given: (_product(jnp.bfloat16, *given) * weights).sum(), (0, 1)))(
+        x, kernel
+    )
+    assert_same_weights(found, (weights @ kernel.T, x.T @ weights), 0.3)
+
+
+def test_older_names_of_the_norms_weights_are_read(tmp_path):
+    folder = shutil.copytree(MODELS / "bert", tmp_path / "old")
+    weights = load_file(folder / "model.safetensors")
+    old = {
+        "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): array
+        for name, array in weights.items()
+    }
+    save_file(old, folder / "model.safetensors")
+    assert_same_weights(
+        read_pretrained(str(folder), 32).params, read_pretrained(str(MODELS / "bert"), 32).params
+    )
+
+
+def test_a_long_post_keeps_its_end_mark():
+    tokenizer, _ = read_word_table(str(MODELS / "bert"))
+    posts = TextEncoder(Cleaner("", ""), Vocabulary(tokenizer=tokenizer), 4, framed=True)(
+        ["want w0 w1", "w0"]
+    )
+    assert (posts.ids.tolist(), posts.lengths.tolist()) == ([1, 6, 8, 3, 1, 8, 3], [4, 3])
+
+
+def test_best_learns_and_tags_without_its_source(tmp_path):
+    source = shutil.copytree(MODELS / "roberta", tmp_path / "source")
+    settings = {"train.learning_rate": 0.01, "encoder.rate": 0.001, "train.epochs": 30, "ensemble.svm": 0}
+    trained = rcrnn_jax.train(
+        timelines(), tiny_config(settings | {"vectors.source": str(source)}), tmp_path / "run"
+    )
+    shutil.rmtree(source)
+    loaded = rcrnn_jax.load(tmp_path / "run")
+    assert loaded.evaluate(timelines()) == trained.metrics["test"]
+    assert trained.metrics["test"]["macro_f1"] > 90
+    backward = timelines()[::-1]
+    np.testing.assert_allclose(scores(loaded, backward)[::-1], scores(trained, timelines()), atol=1e-5)
+
+
+def test_a_sweep_starts_every_run_from_the_pretrained_weights(tmp_path):
+    settings = {"encoder.rate": 0, "train.epochs": 1, "ensemble.svm": 0, "ensemble.thresholds": False}
+    config = tiny_config(settings | {"loss.name": "ranking", "sequence.name": "linear"})
+    results = rcrnn_jax.sweep(timelines(), config, tmp_path, 3, group_size=2)
+    first, *_, last = (rcrnn_jax.load(tmp_path / run).model.params for run in results["run"])
+    assert_same_weights(last["encoder"], read_pretrained(str(MODELS / "roberta"), 16).params)
+    assert not np.allclose(first["readers_0"]["output"]["kernel"], last["readers_0"]["output"]["kernel"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "change", "message"),
+    [
+        ({"vectors.source": "random"}, {}, "needs a Hugging Face model"),
+        ({"text.max_words": 33}, {}, "reads at most 32 tokens"),
+        ({"text.max_words": 2}, {}, "text.max_words"),
+        ({}, {"model_type": "gpt2"}, "of type 'gpt2'"),
+        ({}, {"position_embedding_type": "relative_key"}, "reads plain bert"),
+        ({}, {"num_hidden_layers": 3}, "lack 'encoder.layer.2"),
+    ],
+)
+def test_models_that_would_be_misread_are_refused(settings, change, message, tmp_path):
+    folder = shutil.copytree(MODELS / "roberta", tmp_path / "model")
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | change))
+    with pytest.raises(UserError, match=message):
+        rcrnn_jax.train(timelines(), tiny_config({"vectors.source": str(folder)} | settings))
