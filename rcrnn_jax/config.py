@@ -43,6 +43,9 @@ DEFAULTS: dict[str, Any] = {
     "encoder.hidden": 100,
     "encoder.options": "{}",
     "encoder.rate": 0.1,
+    "encoder.reconstruction": 0.2,
+    "encoder.layers": 3,
+    "encoder.pretraining": 10,
     "sequence.name": "gru",
     "sequence.hidden": 100,
     "sequence.direct": False,
@@ -70,12 +73,34 @@ DEFAULTS: dict[str, Any] = {
     "linear.min_df": 1,
     "linear.c": 1.0,
     "linear.balanced": False,
+    "linear.entities": "off",
+    "linear.tagger": "xx_ent_wiki_sm",
+    "indexing.compose": "off",
+    "indexing.dim": 2048,
+    "indexing.background": "",
     "ensemble.seeds": 1,
     "ensemble.svm": 0.0,
     "ensemble.thresholds": False,
 }
 
 _PAPER_DATA: dict[str, Any] = {"data.max_none_share": 0.85, "data.leave_out_awareness": True}
+_BIGRAMS: dict[str, Any] = {
+    "method": "linear",
+    "linear.ngrams": 2,
+    "linear.weighting": "tfidf",
+    "linear.min_df": 2,
+}
+_DEEP: dict[str, Any] = {
+    "vectors.source": "random",
+    "sequence.name": "linear",
+    "loss.name": "cross_entropy",
+    "train.epochs": 20,
+    "train.patience": 3,
+    "train.batch_posts": 64,
+    "train.window": 1,
+    "train.optimizer": "adam",
+    "train.learning_rate": 1e-3,
+}
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": _PAPER_DATA,
     "fast": {
@@ -118,19 +143,29 @@ PRESETS: dict[str, dict[str, Any]] = {
         "linear.characters": 5,
         "linear.weighting": "log_tfidf",
         "linear.min_df": 2,
-        "linear.c": 0.3,
+        "linear.c": 0.2,
         "linear.balanced": True,
         "loss.class_weights": 1.0,
     },
     "logistic": _PAPER_DATA | {"method": "linear", "linear.classifier": "logistic"},
     "guess": _PAPER_DATA | {"method": "guess"},
+    "replab_baseline": {"method": "linear", "linear.ngrams": 1, "linear.weighting": "presence"},
+    "replab_run1": _BIGRAMS,
+    "replab_run2": _BIGRAMS | {"linear.classifier": "naive_bayes"},
+    "replab_run3": _BIGRAMS | {"linear.classifier": "passive_aggressive"},
+    "replab_run4": _BIGRAMS | {"linear.classifier": "ridge"},
+    "random_indexing": _BIGRAMS | {"linear.ngrams": 0, "indexing.compose": "sum"},
+    "rae": _DEEP | {"encoder.name": "autoencoder", "train.learning_rate": 3e-3},
+    "dbn": _DEEP | {"encoder.name": "belief", "vectors.dim": 1000, "vectors.keep": 4000},
 }
 DEFAULT_PRESET = "fast"
 
-ENCODERS = ("average", "cnn", "gru_attention", "transformer")
+ENCODERS = ("average", "cnn", "gru_attention", "transformer", "autoencoder", "belief")
 _CHOICES = {
     "method": ("network", "linear", "guess"),
-    "linear.classifier": ("svm", "logistic"),
+    "linear.classifier": ("svm", "logistic", "ridge", "passive_aggressive", "naive_bayes"),
+    "linear.entities": ("off", "add", "replace"),
+    "indexing.compose": ("off", "sum", "concatenate"),
     "linear.weighting": ("counts", "presence", "tfidf", "log_tfidf"),
     "data.date_order": ("auto", "day_first", "month_first"),
     "sequence.name": ("linear", "feed_forward", "gru", "bigru"),
@@ -142,17 +177,20 @@ _CHOICES = {
 # A number must be above 0 unless it is listed here.
 _RANGES: dict[tuple[str, ...], tuple[str, Callable[[float], bool]]] = {
     ("seed", "data.seed"): ("from 0 to 2147483647", lambda x: 0 <= x < 2**31),
-    ("data.keep_none",): ("from 0 to 1", lambda x: 0 <= x <= 1),
+    ("data.keep_none", "encoder.reconstruction"): ("from 0 to 1", lambda x: 0 <= x <= 1),
     ("data.max_none_share",): ("above 0 and at most 1", lambda x: 0 < x <= 1),
     ("train.dropout", "train.word_dropout"): ("at least 0 and below 1", lambda x: 0 <= x < 1),
     ("text.max_words",): ("from 1 to 4096", lambda x: 1 <= x <= 4096),
-    ("encoder.pool", "linear.ngrams"): ("from 1 to 8", lambda x: 1 <= x <= 8),
+    ("linear.ngrams",): ("from 0 to 8", lambda x: 0 <= x <= 8),
+    ("indexing.dim",): ("from 8 to 16384", lambda x: 8 <= x <= 16384),
+    ("encoder.pool", "encoder.layers"): ("from 1 to 8", lambda x: 1 <= x <= 8),
     ("linear.characters",): ("0, or from 2 to 8", lambda x: x == 0 or 2 <= x <= 8),
     ("data.folds",): ("from 0 to 100", lambda x: 0 <= x <= 100),
     ("ensemble.seeds",): ("from 1 to 100", lambda x: 1 <= x <= 100),
     (
         "vectors.keep",
         "encoder.rate",
+        "encoder.pretraining",
         "ensemble.svm",
         "loss.margin_positive",
         "loss.margin_negative",
@@ -200,7 +238,21 @@ def from_settings(settings: Mapping[str, Any]) -> ConfigDict:
         for group in groups:
             branch = branch.setdefault(group, {})
         branch[leaf] = value
-    return ConfigDict(tree).lock()
+    config = ConfigDict(tree).lock()
+    _check_combinations(config)
+    return config
+
+
+def _check_combinations(config: ConfigDict) -> None:
+    linear, indexes = config.linear, config.indexing.compose != "off"
+    if config.method == "linear" and not (linear.ngrams or linear.characters or indexes):
+        raise UserError("The linear method has no features. Set linear.ngrams or indexing.compose.")
+    if config.method == "linear" and indexes and linear.classifier == "naive_bayes":
+        raise UserError(
+            "Naive Bayes takes no negative features. Change linear.classifier or indexing.compose."
+        )
+    if config.method == "network" and config.encoder.name == "belief" and config.vectors.source != "random":
+        raise UserError("The belief encoder learns its own word table. Set vectors.source=random.")
 
 
 def flatten(tree: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

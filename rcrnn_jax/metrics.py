@@ -63,6 +63,7 @@ def measure(labels: np.ndarray, scores: np.ndarray, classes: Classes) -> dict[st
     return {
         "macro_f1": float(macro_f1(right, support, predicted, classes)),
         "accuracy": float(_percent(right.sum(), support.sum())),
+        "weighted_f1": float(columns["f1"] @ support / max(support.sum(), 1)),
         "macro_over": [names[i] for i in np.flatnonzero(of_interest(support, classes))],
         "labels": list(names),
         "per_class": {name: {k: v[i].item() for k, v in columns.items()} for i, name in enumerate(names)},

@@ -42,7 +42,8 @@ def effective_settings(config: ConfigDict) -> dict[str, Any]:
 def identify(config: ConfigDict, method: Method) -> dict[str, Any]:
     """All that a run's result depends on. Files count by their content, not by where they lie."""
     settings = effective_settings(config)
-    settings.pop("vectors.source", None)
+    for place in ("vectors.source", "indexing.background", "linear.tagger"):
+        settings.pop(place, None)
     if ":" in settings.get("encoder.name", ""):
         settings["encoder.name"] = ":" + settings["encoder.name"].rpartition(":")[2]
     return {"settings": settings, "inputs": {"data": method.dataset.fingerprint, **method.inputs}}

@@ -1,6 +1,7 @@
 """Process-wide JAX settings. The command makes them; the library leaves them to its caller."""
 
 import os
+from pathlib import Path
 
 import platformdirs
 
@@ -19,3 +20,8 @@ def split_cpu_into_devices() -> None:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores, _MAX_CPU_DEVICES)))
+
+
+def cpu_has_bfloat16() -> bool:
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and b"avx512_bf16" in flags.read_bytes()

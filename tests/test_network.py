@@ -36,7 +36,7 @@ class Case:
 
         self.network = build_network(self.config, CLASSES, WORDS)
         self.learner = Learner(self.network, self.config.loss.name, "adadelta", dropout=False)
-        train = TrainingSet(self.encoded, self.starts, self.labels, self.network.encoder.gap, 20, 4)
+        train = TrainingSet(self.encoded, self.starts, self.labels, self.network.encoder, 20, 4)
         self.step = train.plan(0, 0)[:1]
         slots = self.step.size
         layout = replace(train.layout, tiers=(Tier(3, 32), Tier(slots - 3, 8)))

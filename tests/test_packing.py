@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rcrnn_jax.models.encoders import CNN
 from rcrnn_jax.text.vocabulary import Encoded
 from rcrnn_jax.training.packing import EMPTY, TrainingSet, cut_windows, share_words
 
@@ -17,7 +18,7 @@ def training_set(timelines, batch_posts=24, window=6, labels=None):
     starts = np.concatenate([np.arange(len(timeline)) == 0 for timeline in timelines])
     posts = Encoded(np.arange(1, lengths.sum() + 1), lengths)
     return TrainingSet(
-        posts, starts, np.zeros(len(lengths), int) if labels is None else labels, 2, batch_posts, window
+        posts, starts, np.zeros(len(lengths), int) if labels is None else labels, CNN(), batch_posts, window
     )
 
 

@@ -80,6 +80,40 @@ def report(flags: Namespace, overrides: Overrides) -> None:
     print(page.with_name("tables.md").read_text(encoding="utf-8"))
 
 
+def replab(flags: Namespace, overrides: Overrides) -> None:
+    from rcrnn_jax.replab import join, score, write_run
+    from rcrnn_jax.replab.files import files_in
+
+    if overrides:
+        raise UserError("`replab` takes no --config settings.")
+    if flags.step == "run":
+        check_output(flags.output, flags.data, (".dat", ".tsv", ".txt"))
+        log.info(f"Wrote {write_run(flags.data, flags.output, flags.split):,} tweets to {flags.output}.")
+    elif flags.step == "join":
+        for source in files_in(
+            [*flags.texts, *(flags.train or ()), *(flags.test or ()), *(flags.info or ())]
+        ):
+            check_output(flags.output, source)
+        write_table(join(flags.texts, flags.train, flags.test, flags.info), flags.output)
+    else:
+        figures = score(flags.gold, flags.run, flags.info)
+        if flags.output:
+            check_output(flags.output, flags.run, (".json",))
+            write_json(flags.output, figures)
+        groups = {"overall": figures["overall"], **figures.get("by_language", {}), **figures["by_entity"]}
+        rows = [
+            [
+                name,
+                f"{row['accuracy']:.4f}",
+                f"{row['macro_f1']:.4f}",
+                f"{row['tweets']:,}",
+                f"{row['missing']:,}",
+            ]
+            for name, row in groups.items()
+        ]
+        print(aligned([["", "accuracy", "macro F1", "tweets", "missing"], *rows]))
+
+
 def headline(figures: dict[str, Any]) -> str:
     over = figures["macro_over"]
     classes = ", ".join(over) if 0 < len(over) <= 6 else f"{len(over)} classes"

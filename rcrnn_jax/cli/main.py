@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from absl.flags import argparse_flags
 
@@ -34,7 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
     train = command("train", "fit a model on labelled posts, or resume a killed run", _OVERRIDES)
     train.add_argument("--data", metavar="FILE", help=f"{_TABLE} (default: the built-in corpus)")
     train.add_argument(
-        "--config", metavar="PRESET|FILE.py", help="fast (default), paper, svm, logistic, guess"
+        "--config", metavar="PRESET|FILE.py", help="fast (default), best, paper, svm, rae, ..."
     )
     train.add_argument("--workdir", metavar="DIR", required=True, help="where the run and its model go")
     train.add_argument("--data_parallel", action="store_true", help="share each step among all devices")
@@ -64,7 +65,36 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("--workdir", metavar="DIR", required=True, help="the sweep's folder")
     report.add_argument("--reference", metavar="CELL", help="compare with this cell, not the grid's choice")
     report.add_argument("--tensorboard", action="store_true", help="also write learning curves for it")
+    _add_replab_steps(command("replab", "read, write and score the RepLab campaign's files", None))
     return parser
+
+
+def _add_replab_steps(parser: argparse.ArgumentParser) -> None:
+    steps = parser.add_subparsers(dest="step", required=True, metavar="STEP")
+
+    def step(name: str, summary: str) -> argparse.ArgumentParser:
+        return steps.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False, inherited_absl_flags=None
+        )
+
+    paths: dict[str, Any] = {"metavar": "PATH", "nargs": "+", "type": Path}
+    join = step("join", "join RepLab's labels to the tweets' texts, as a table to train on")
+    join.add_argument("--texts", **paths, required=True, help="tables with each tweet's id and text")
+    join.add_argument("--train", **paths, help="gold or label files, or folders of them")
+    join.add_argument("--test", **paths, help="the same, for the test split")
+    join.add_argument("--output", metavar="FILE", type=Path, required=True, help=_TABLE)
+
+    run = step("run", "write a run file")
+    run.add_argument("--data", metavar="FILE", required=True, help="the joined table, tagged by `predict`")
+    run.add_argument("--split", choices=("train", "dev", "test", "all"), default="test", help="default: test")
+    run.add_argument("--output", metavar="FILE.dat", type=Path, required=True)
+
+    score = step("score", "score a run file by RepLab's rules")
+    score.add_argument("--gold", **paths, required=True, help="gold or label files, or folders of them")
+    score.add_argument("--run", metavar="FILE.dat", type=Path, required=True)
+    score.add_argument("--output", metavar="FILE.json", type=Path, help="also write the figures here")
+    for each in (join, score):
+        each.add_argument("--info", **paths, help="tweet_info files, for each tweet's language")
 
 
 def add_sweep_flags(parser: argparse.ArgumentParser) -> None:

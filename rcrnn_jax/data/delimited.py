@@ -29,11 +29,11 @@ def parse(text: str, chosen: ColumnNames, source: str) -> tuple[list[str], list[
     end = "\n" if "\n" in text else "\r"
     lines = [line + end for line in text.split(end)]
     first, separator = _find_header(lines, chosen)
-    records = _records(lines, first, separator)
-    _, header = next(records)
+    found = records(lines, first, separator)
+    _, header = next(found)
     width = len(header)
     rows, numbers = [], []
-    for number, cells in records:
+    for number, cells in found:
         blank = not cells or (width > 1 and not any(map(str.strip, cells)))
         if blank or (width > 1 and cells == header):  # files joined end to end repeat their header
             continue
@@ -52,7 +52,7 @@ def parse(text: str, chosen: ColumnNames, source: str) -> tuple[list[str], list[
 def _find_header(lines: list[str], chosen: ColumnNames) -> tuple[int, str]:
     """The line and separator that show the most known column names; failing that, the first line."""
     candidates = [
-        (index, separator, next(_records([line], 0, separator))[1])
+        (index, separator, next(records([line], 0, separator))[1])
         for index, line in enumerate(lines[:_TITLE_LINES])
         for separator in _NO_SEPARATOR + _SEPARATORS
     ]
@@ -60,7 +60,7 @@ def _find_header(lines: list[str], chosen: ColumnNames) -> tuple[int, str]:
     return index, separator
 
 
-def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+def records(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Strict CSV, except that a line with a stray quote or a bare CR is one record, taken literally."""
     while start < len(lines):
         reader = csv.reader((lines[i] for i in range(start, len(lines))), delimiter=separator, strict=True)

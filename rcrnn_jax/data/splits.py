@@ -32,16 +32,16 @@ def assign_splits(posts: Posts, table: Table, seed: int, none: str | None, folde
                 "Mend it, or let the splits be drawn with --config.data.columns.split=''."
             )
     split[(split == "") | (folded & (split == "dev"))] = "train"
-    wording = wordings(posts)
+    worded = wordings(posts)
     drawn = [] if folded or (labelled & (split == "dev")).any() else ["dev"] if given else ["test", "dev"]
     if drawn:
         pool = np.flatnonzero(split == "train")
-        group = groups(posts, wording)
+        group = groups(posts, worded)
         split[pool] = _draw(group[pool], labelled[pool], drawn, seed)
         log.info(f"Split: a tenth each for {' and '.join(drawn)}, drawn by user.")
 
-    trained = set(wording[labelled & (split == "train")]) - {""}
-    copied = labelled & np.array([text in trained for text in wording])
+    trained = set(worded[labelled & (split == "train")]) - {""}
+    copied = labelled & np.array([text in trained for text in worded])
     label = posts.label.copy()
     for name in ("dev", "test"):
         here = split == name
@@ -66,16 +66,16 @@ def without_copies(labels: np.ndarray, copied: np.ndarray, none: str | None, spl
 
 
 def wordings(posts: Posts) -> np.ndarray:
-    return np.array([_wording(text) for text in posts.text], dtype=object)
+    return np.array([wording(text) for text in posts.text], dtype=object)
 
 
-def _wording(text: str) -> str:
+def wording(text: str) -> str:
     """What copies and retweets of a text share, even when cut short; '' under five words."""
     words = _WORD.findall(_NOT_WORDING.sub(" ", text.casefold()))
     return " ".join(words)[:100] if len(words) >= 5 else ""
 
 
-def groups(posts: Posts, wording: np.ndarray) -> np.ndarray:
+def groups(posts: Posts, worded: np.ndarray) -> np.ndarray:
     """What a drawn split keeps together: a user's posts or, without a user, a text's copies."""
     seen: Counter[str] = Counter()
 
@@ -84,8 +84,7 @@ def groups(posts: Posts, wording: np.ndarray) -> np.ndarray:
         return f"{text} {seen[text]}"
 
     names = [
-        user or words or alone(text)
-        for user, words, text in zip(posts.user, wording, posts.text, strict=True)
+        user or words or alone(text) for user, words, text in zip(posts.user, worded, posts.text, strict=True)
     ]
     return np.array(names, dtype=object)
 

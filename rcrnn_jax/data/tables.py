@@ -81,14 +81,14 @@ def _read_file(path: Path, chosen: ColumnNames) -> Table:
         raise UserError(f"{path} cannot be read: {error}") from error
 
 
-def _decode(file: IO[bytes]) -> str:
+def decode(file: IO[bytes]) -> str:
     from bs4 import UnicodeDammit
 
     return UnicodeDammit(file.read(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
 
 
 def _read_delimited(file: IO[bytes], name: str, chosen: ColumnNames) -> Table:
-    header, rows, lines = delimited.parse(_decode(file), chosen, name)
+    header, rows, lines = delimited.parse(decode(file), chosen, name)
     frame = pd.DataFrame(rows, columns=header, dtype=object)
     used = [i for i, column in enumerate(header) if column.strip() or frame.iloc[:, i].any()]
     return Table(frame.iloc[:, used], name, lines)
@@ -96,7 +96,7 @@ def _read_delimited(file: IO[bytes], name: str, chosen: ColumnNames) -> Table:
 
 def _read_jsonl(file: IO[bytes], name: str, chosen: ColumnNames) -> Table:
     rows, lines = [], []
-    for number, line in enumerate(_decode(file).split("\n"), 1):
+    for number, line in enumerate(decode(file).split("\n"), 1):
         if not line.strip():
             continue
         try:

@@ -1,48 +1,152 @@
-"""What the linear methods see of a post: weighted n-grams of its words and characters."""
+"""What the linear methods see of a post: weighted n-grams, and sums or rows of word vectors."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from ml_collections import ConfigDict
 from scipy import sparse
 
-from rcrnn_jax.text.ngrams import Words, count_characters, count_words
+from rcrnn_jax.data.dataset import Dataset
+from rcrnn_jax.data.labels import UNLABELLED
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import digest
+from rcrnn_jax.text.entities import EntityTagger
+from rcrnn_jax.text.ngrams import Words, WordSplitter, count_characters, count_words, word_hashes
+from rcrnn_jax.text.tokens import Cleaner
 
-COUNTERS = {"words": count_words, "characters": count_characters}
+CONCATENATED_WORDS = 20
+_COUNTERS = {"words": count_words, "characters": count_characters}
+_MOST_VALUES = 2.5e8  # in the training matrix; the solvers need about 30 bytes for each
+
+
+def units(config: ConfigDict) -> list[str]:
+    """The kinds of feature that the config uses."""
+    used = config.linear.ngrams, config.linear.characters, config.indexing.compose != "off"
+    return [unit for unit, on in zip(("words", "characters", "vectors"), used, strict=True) if on]
+
+
+def splitter(config: ConfigDict, tagger: EntityTagger | None = None) -> WordSplitter:
+    return WordSplitter(
+        Cleaner(config.text.link, config.text.mention), tagger, config.linear.entities == "replace"
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class NGrams:
-    unit: str  # words or characters
-    longest: int
-    weighting: str
-    known: pd.Index
-    rarity: np.ndarray  # the inverse document frequency of each known n-gram
+class Features:
+    """One kind of feature. For `vectors` a column is a word, at one place if they are concatenated."""
 
-    @staticmethod
-    def fit(
-        unit: str, longest: int, weighting: str, min_df: int, counts: sparse.csr_matrix, hashes: pd.Index
-    ) -> tuple["NGrams", np.ndarray]:
-        """From the training posts' counts. Also returns which of their columns it keeps."""
-        frequency = np.bincount(counts.indices, minlength=len(hashes))
-        kept = np.flatnonzero(frequency >= min_df)
-        rarity = np.log(counts.shape[0] / frequency[kept]) + (weighting == "log_tfidf")
-        return NGrams(unit, longest, weighting, hashes[kept], rarity.astype(np.float32)), kept
+    unit: str
+    config: ConfigDict
+    known: pd.Index  # the hashes of its n-grams or words
+    rarity: np.ndarray  # an n-gram's inverse document frequency
 
     def __call__(self, words: Words) -> sparse.csr_matrix:
-        return self.weigh(COUNTERS[self.unit](words, self.longest, self.known)[0])
+        if self.unit != "vectors":
+            return self.weigh(_COUNTERS[self.unit](words, _longest(self.config, self.unit), self.known)[0])
+        found = self.known.get_indexer(word_hashes(words.distinct))[words.ids]
+        slots = CONCATENATED_WORDS if self.config.indexing.compose == "concatenate" else 1
+        place = words.places * (slots > 1)
+        kept = (found >= 0) & (place < slots)
+        cells = words.owners[kept], (place * len(self.known) + found)[kept]
+        return sparse.csr_matrix(
+            (np.ones(kept.sum(), "f4"), cells), (len(words.lengths), slots * len(self.known))
+        )
 
     def weigh(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
         """TF-IDF is scaled to unit length, so dividing by the post's length would change nothing."""
-        values: Any = counts.data
-        if self.weighting == "presence":
+        values, weighting = counts.data, self.config.linear.weighting
+        if weighting == "presence":
             values = np.ones_like(values)
-        elif self.weighting != "counts":
-            values = (1 + np.log(values) if self.weighting == "log_tfidf" else values) * self.rarity[
+        elif weighting != "counts":
+            values = (1 + np.log(values) if weighting == "log_tfidf" else values) * self.rarity[
                 counts.indices
             ]
             squares = sparse.csr_matrix((values * values, counts.indices, counts.indptr), counts.shape)
             lengths = np.sqrt(squares @ np.ones(counts.shape[1], np.float32))
             values = values / np.repeat(np.where(lengths > 0, lengths, 1), np.diff(counts.indptr))
         return sparse.csr_matrix((values, counts.indices, counts.indptr), counts.shape)
+
+
+def _longest(config: ConfigDict, unit: str) -> int:
+    return config.linear.ngrams if unit == "words" else config.linear.characters
+
+
+@dataclass(frozen=True)
+class Fitted:
+    features: Features
+    train: sparse.csr_matrix  # what the classifier learns from
+    held_out: dict[str, sparse.csr_matrix]
+    # From the classifier's weights to those of the features' own columns.
+    fold_in: Callable[[np.ndarray], np.ndarray] = lambda kernel: kernel
+
+
+class FeatureFitter:
+    """Fits features on a training set. All the table's posts are split and counted once, for every fold."""
+
+    def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
+        self.config, self.dataset = config, dataset
+        self.labelled = dataset.targets["train"] != UNLABELLED
+        self._rows = {name: np.searchsorted(dataset.posts.row, p.row) for name, p in dataset.splits.items()}
+        self._train = self._rows.pop("train")
+
+    @cached_property
+    def tagger(self) -> EntityTagger | None:
+        if (settings := self.config.linear).entities == "off":
+            return None
+        return self.dataset.whole.remember(
+            digest("tagger", settings.tagger), lambda: EntityTagger(settings.tagger)
+        )
+
+    def _once(self, make: Callable[[], Any], *key: Any) -> Any:
+        reading = self.config.text.to_dict(), self.config.linear.entities, self.config.linear.tagger
+        return self.dataset.whole.remember(digest(*reading, *key), make)
+
+    @property
+    def _words(self) -> Words:
+        return self._once(lambda: splitter(self.config, self.tagger)(self.dataset.posts.text), "words")
+
+    def ngrams(self, unit: str) -> Fitted:
+        longest, settings = _longest(self.config, unit), self.config.linear
+        counts, hashes = self._once(lambda: _COUNTERS[unit](self._words, longest), unit, longest)
+        train = counts[self._train[self.labelled]]
+        frequency = np.bincount(train.indices, minlength=len(hashes))
+        kept = np.flatnonzero(frequency >= settings.min_df)
+        rarity = np.log(train.shape[0] / frequency[kept]) + (settings.weighting == "log_tfidf")
+        features = Features(unit, self.config, hashes[kept], rarity.astype(np.float32))
+        held_out = {name: features.weigh(counts[rows][:, kept]) for name, rows in self._rows.items()}
+        return Fitted(features, features.weigh(train[:, kept]), held_out)
+
+    def vectors(self, seed: int) -> Fitted:
+        """A score is linear in the words' vectors, so the model keeps a weight a word, and no vectors."""
+        from rcrnn_jax.text.indexing import random_indexing
+
+        settings, words = self.config.indexing, self._words
+        known, table = random_indexing(
+            words[self._train], self._background, settings.dim, self.config.vectors.keep, seed
+        )
+        features = Features("vectors", self.config, pd.Index(word_hashes(known)), np.zeros(0, np.float32))
+        chosen = features(words[self._train[self.labelled]])
+        slots = [chosen[:, first : first + len(known)] for first in range(0, chosen.shape[1], len(known))]
+        filled = np.count_nonzero(table, 1)
+        if sum(np.minimum(slot @ filled, settings.dim).sum() for slot in slots) > _MOST_VALUES:
+            raise UserError("These posts' vectors would need over 8 GB to train on. Lower indexing.dim.")
+        train = sparse.hstack([sparse.csr_matrix(slot @ table) for slot in slots], "csr")
+        scale = np.sqrt(train.shape[0] / max(train.data @ train.data, 1e-12))  # a typical post gets length 1
+        train.data *= scale
+
+        def fold_in(kernel: np.ndarray) -> np.ndarray:
+            return np.concatenate([table @ (scale * part) for part in np.split(kernel, len(slots))])
+
+        return Fitted(features, train, {name: features(words[r]) for name, r in self._rows.items()}, fold_in)
+
+    def _background(self) -> Iterator[Words]:
+        from rcrnn_jax.text.indexing import background_blocks
+
+        if path := self.config.indexing.background:
+            blocks = background_blocks(Path(path).expanduser(), self.dataset.posts.text)
+            yield from map(splitter(self.config), blocks)

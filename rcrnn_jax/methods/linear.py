@@ -1,9 +1,10 @@
-"""scikit-learn's linear classifiers on n-grams."""
+"""scikit-learn's linear classifiers."""
 
+import hashlib
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,43 +15,34 @@ from safetensors.numpy import load_file
 from scipy import sparse
 
 from rcrnn_jax.console import log
-from rcrnn_jax.data.labels import UNLABELLED, Classes, class_weights
+from rcrnn_jax.data.labels import Classes, class_weights
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import digest, write_arrays
+from rcrnn_jax.files import read_json, write_arrays, write_json, write_once
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model, probabilities
-from rcrnn_jax.methods.features import COUNTERS, NGrams
+from rcrnn_jax.methods.features import FeatureFitter, Features, Fitted, splitter, units
+from rcrnn_jax.text.entities import EntityTagger
 from rcrnn_jax.text.ngrams import WordSplitter
-from rcrnn_jax.text.tokens import Cleaner
 
 _MAX_ITERATIONS = 5000
 _BLOCK = 8192  # posts whose features are held at once in tagging
 
 
-def _units(config: ConfigDict) -> dict[str, int]:
-    """The longest n-gram of each unit that the config uses."""
-    longest = {"words": config.linear.ngrams, "characters": config.linear.characters}
-    return {unit: size for unit, size in longest.items() if size}
-
-
-def _splitter(config: ConfigDict) -> WordSplitter:
-    return WordSplitter(Cleaner(config.text.link, config.text.mention))
-
-
 @dataclass(eq=False)
 class LinearModel(Model):
     config: ConfigDict
-    features: list[NGrams]
+    tagger: EntityTagger | None
+    features: list[Features]
     kernels: list[np.ndarray]  # one for each of the features
     bias: np.ndarray
 
     @property
     def probabilistic(self) -> bool:
-        return self.config.linear.classifier == "logistic"
+        return self.config.linear.classifier in ("logistic", "naive_bayes")
 
     @cached_property
     def _split(self) -> WordSplitter:
-        return _splitter(self.config)
+        return splitter(self.config, self.tagger)
 
     def scores(self, posts: Posts) -> np.ndarray:
         blocks = (self._split(posts.text[first : first + _BLOCK]) for first in range(0, len(posts), _BLOCK))
@@ -73,80 +65,115 @@ class LinearModel(Model):
             parts = {"hashes": each.known.to_numpy(), "rarity": each.rarity, "kernel": kernel}
             arrays |= {f"{each.unit}/{name}": array for name, array in parts.items()}
         write_arrays(folder / "weights.safetensors", arrays)
+        if self.tagger:
+            write_once((shared or folder) / (name := f"tagger-{self.tagger.fingerprint}"), self.tagger.save)
+            write_json(folder / "linear.json", {"tagger": name})
 
     @classmethod
     def load(cls, folder: Path, shared: Path | None, config: ConfigDict, classes: Classes) -> "LinearModel":
-        saved, units = load_file(folder / "weights.safetensors"), _units(config)
+        saved, tagger = load_file(folder / "weights.safetensors"), None
+        if config.linear.entities != "off":
+            tagger = EntityTagger((shared or folder) / read_json(folder / "linear.json")["tagger"])
         features = [
-            NGrams(
-                unit,
-                size,
-                config.linear.weighting,
-                pd.Index(saved[f"{unit}/hashes"]),
-                saved[f"{unit}/rarity"],
-            )
-            for unit, size in units.items()
+            Features(unit, config, pd.Index(saved[f"{unit}/hashes"]), saved[f"{unit}/rarity"])
+            for unit in units(config)
         ]
-        return cls(config, features, [saved[f"{unit}/kernel"] for unit in units], saved["bias"])
+        return cls(
+            config, tagger, features, [saved[f"{each.unit}/kernel"] for each in features], saved["bias"]
+        )
 
 
 class LinearMethod(Method):
-    """Each problem has one optimum, so the seed plays no part."""
-
     model = LinearModel
-    varying_keys = ("linear.classifier", "linear.c", "linear.balanced", "loss.class_weights")
+    varying_keys = ("seed", "linear.classifier", "linear.c", "linear.balanced", "loss.class_weights")
 
     @staticmethod
     def uses(key: str, config: ConfigDict) -> bool:
-        return key.startswith("linear.") or key in ("loss.class_weights", "text.link", "text.mention")
-
-    def _once(self, make: Callable[[], Any], *key: Any) -> Any:
-        return self.dataset.whole.remember(digest(self.config.text.to_dict(), *key), make)
-
-    def _features(self, unit: str, longest: int) -> tuple[NGrams, dict[str, Any]]:
-        """Every post is counted once for all folds. An n-gram that this training set lacks is dropped."""
-        everything, settings = self.dataset.posts, self.config.linear
-        words = self._once(lambda: _splitter(self.config)(everything.text), "words")
-        counts, hashes = self._once(lambda: COUNTERS[unit](words, longest), unit, longest)
-        splits = self.held_out | {"train": self.dataset.splits["train"][self._labelled]}
-        rows = {name: counts[np.searchsorted(everything.row, posts.row)] for name, posts in splits.items()}
-        ngrams, kept = NGrams.fit(unit, longest, settings.weighting, settings.min_df, rows["train"], hashes)
-        return ngrams, {name: ngrams.weigh(matrix[:, kept]) for name, matrix in rows.items()}
+        indexes, settings = config.indexing.compose != "off", config.linear
+        conditions = {
+            "seed": indexes or settings.classifier == "passive_aggressive",  # the others have one optimum
+            "linear.tagger": settings.entities != "off",
+            "indexing.compose": True,
+        }
+        conditions |= dict.fromkeys(("indexing.dim", "indexing.background", "vectors.keep"), indexes)
+        conditions |= dict.fromkeys(
+            ("linear.weighting", "linear.min_df"), settings.ngrams + settings.characters > 0
+        )
+        return conditions.get(
+            key, key.startswith("linear.") or key in ("loss.class_weights", "text.link", "text.mention")
+        )
 
     @cached_property
-    def _labelled(self) -> np.ndarray:
-        return self.dataset.targets["train"] != UNLABELLED
+    def _fitter(self) -> FeatureFitter:
+        return FeatureFitter(self.config, self.dataset)
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        inputs = {"entity tagger": tagger.fingerprint} if (tagger := self._fitter.tagger) else {}
+        if "vectors" in units(self.config) and (name := self.config.indexing.background):
+            if not (path := Path(name).expanduser()).is_file():
+                raise UserError(
+                    f"indexing.background names '{name}', but there is no such file. Check the path."
+                )
+            with path.open("rb") as file:
+                inputs["background text"] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return inputs
 
     def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:
-        features, matrices = zip(
-            *(self._features(*unit) for unit in _units(self.config).items()), strict=True
-        )
-        train = sparse.hstack([each["train"] for each in matrices], "csr", np.float64)
-        if not train.shape[1]:
-            raise UserError("The training posts share no words. Check the text column and linear.min_df.")
-        cuts = np.cumsum([each["train"].shape[1] for each in matrices[:-1]], dtype=int)
-        for job in jobs:
+        fitter, used = self._fitter, units(self.config)
+        ngrams = [fitter.ngrams(unit) for unit in used if unit != "vectors"]
+
+        @lru_cache(1)
+        def prepared(seed: int | None) -> tuple[list[Fitted], Any]:
+            parts = ngrams if seed is None else [*ngrams, fitter.vectors(seed)]
+            if not any(part.train.nnz for part in parts):
+                raise UserError("The training posts share no words. Check the text column and linear.min_df.")
+            return parts, sparse.hstack([part.train for part in parts], "csr", np.float64)
+
+        for job in sorted(jobs, key=lambda job: job.config.seed):
+            parts, train = prepared(job.config.seed if "vectors" in used else None)
             kernel, bias = self._solve(job, train)
-            model = LinearModel(job.config, list(features), np.split(kernel, cuts), bias)
-            scores = {name: model.score_features([each[name] for each in matrices]) for name in self.held_out}
+            own = np.split(kernel, np.cumsum([part.train.shape[1] for part in parts[:-1]], dtype=int))
+            kernels = [part.fold_in(weights) for part, weights in zip(parts, own, strict=True)]
+            model = LinearModel(job.config, fitter.tagger, [part.features for part in parts], kernels, bias)
+            scores = {name: model.score_features([p.held_out[name] for p in parts]) for name in self.held_out}
             yield Fit(job, model, scores)
 
     def _solve(self, job: Job, train: Any) -> tuple[np.ndarray, np.ndarray]:
         from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-        from sklearn.svm import LinearSVC
 
-        config, dataset = job.config, self.dataset
-        weights = class_weights(dataset.class_counts, dataset.classes.has_none, config.loss.class_weights)
+        config, counts = job.config, self.dataset.class_counts
+        weights = class_weights(counts, self.dataset.classes.has_none, config.loss.class_weights)
         if config.linear.balanced:
-            weights /= np.average(weights, weights=dataset.class_counts)
-        kind = LogisticRegression if config.linear.classifier == "logistic" else LinearSVC
-        fitted = kind(
-            C=config.linear.c, class_weight=dict(enumerate(weights)), max_iter=_MAX_ITERATIONS, random_state=0
-        )
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            warnings.filterwarnings("ignore", "'C' was deprecated")  # its successor needs Python 3.12
-            fitted.fit(train, dataset.targets["train"][self._labelled])
-        if np.max(fitted.n_iter_) >= _MAX_ITERATIONS:
-            log.info(f"The solver for {job.name} stopped short of the optimum. A lower linear.c helps.")
-        return np.ascontiguousarray(fitted.coef_.T, np.float32), fitted.intercept_.astype(np.float32)
+            weights /= np.average(weights, weights=counts)
+        labels, fitted = self.dataset.targets["train"][self._fitter.labelled], _classifier(config, weights)
+        if config.linear.classifier == "naive_bayes":
+            fitted.fit(train, labels, weights[labels])
+            kernel, bias = fitted.feature_log_prob_, fitted.class_log_prior_
+            kernel = kernel - kernel.mean(0)  # the same probabilities, with less to round
+        else:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                warnings.filterwarnings("ignore", "'C' was deprecated")  # its successor needs Python 3.12
+                fitted.fit(train, labels)
+            if fitted.n_iter_ is not None and np.max(fitted.n_iter_) >= _MAX_ITERATIONS:
+                log.info(f"The solver for {job.name} stopped short of the optimum. A lower linear.c helps.")
+            kernel, bias = np.atleast_2d(fitted.coef_), np.atleast_1d(fitted.intercept_)
+        return np.ascontiguousarray(kernel.T, np.float32), bias.astype(np.float32)
+
+
+def _classifier(config: ConfigDict, weights: np.ndarray) -> Any:
+    from sklearn import linear_model, naive_bayes, svm
+
+    c, common = config.linear.c, {"class_weight": dict(enumerate(weights)), "max_iter": _MAX_ITERATIONS}
+    match config.linear.classifier:
+        case "svm":
+            return svm.LinearSVC(C=c, random_state=0, **common)
+        case "logistic":
+            return linear_model.LogisticRegression(C=c, **common)
+        case "ridge":
+            return linear_model.RidgeClassifier(1 / c, **common)
+        case "passive_aggressive":
+            rule = {"loss": "hinge", "penalty": None, "learning_rate": "pa1", "eta0": c}
+            return linear_model.SGDClassifier(random_state=config.seed, **rule, **common)
+        case _:
+            return naive_bayes.MultinomialNB(alpha=1 / c)

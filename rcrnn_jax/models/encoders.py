@@ -22,6 +22,11 @@ class Encoder(nn.Module):
         """How many empty positions it needs after each post."""
         return 0
 
+    @property
+    def semi_supervised(self) -> bool:
+        """Whether it sows the losses `any_post`, which needs no label, and `by_label`, [posts, classes]."""
+        return False
+
     def per_word(self, vectors: Float[Array, "tokens dim"]) -> Features:
         """Must map the zero vector, which is padding, to zero."""
         return vectors

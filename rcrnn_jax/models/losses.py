@@ -28,5 +28,8 @@ def ranking(
 def cross_entropy(
     scores: Float[Array, "posts classes"], labels: Int[Array, " posts"]
 ) -> Float[Array, " posts"]:
-    gold = labels[:, None] == jnp.arange(scores.shape[1])
-    return -jnp.where(gold, jax.nn.log_softmax(scores), 0).sum(1)
+    return of_gold(-jax.nn.log_softmax(scores), labels)
+
+
+def of_gold(costs: Float[Array, "posts classes"], labels: Int[Array, " posts"]) -> Float[Array, " posts"]:
+    return jnp.where(labels[:, None] == jnp.arange(costs.shape[1]), costs, 0).sum(1)

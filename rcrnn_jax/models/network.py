@@ -12,6 +12,8 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.models import custom
+from rcrnn_jax.models.autoencoder import Autoencoder
+from rcrnn_jax.models.belief import Belief
 from rcrnn_jax.models.encoders import CNN, Average, Encoder, GRUAttention
 from rcrnn_jax.models.packed import Features, Packed, rows
 from rcrnn_jax.models.sequence import Reader, build_readers
@@ -66,7 +68,7 @@ class Network(nn.Module):
         return jnp.where(kept, values / (1 - rate), 0)
 
 
-def build_encoder(settings: ConfigDict, dtype: Any) -> Encoder:
+def build_encoder(settings: ConfigDict, dtype: Any, classes: int = 2) -> Encoder:
     """`settings` is config.encoder."""
     match settings.name:
         case "average":
@@ -75,6 +77,10 @@ def build_encoder(settings: ConfigDict, dtype: Any) -> Encoder:
             return CNN(dtype, settings.filters, settings.widths, settings.pool)
         case "gru_attention":
             return GRUAttention(dtype, settings.hidden)
+        case "autoencoder":
+            return Autoencoder(dtype, classes, settings.reconstruction)
+        case "belief":
+            return Belief(dtype, settings.layers)
         case name:
             return custom.Custom(dtype, custom.find_class(name), settings.options)
 
@@ -86,7 +92,7 @@ def build_network(
     ranks = config.loss.name == "ranking"
     outputs = len(classes.names) - (ranks and classes.has_none)
     return Network(
-        encoder or build_encoder(config.encoder, dtype),
+        encoder or build_encoder(config.encoder, dtype, len(classes.names)),
         build_readers(config.sequence, outputs, not ranks, dtype),
         (words, config.vectors.dim) if config.vectors.source == "random" else None,
     )

@@ -66,10 +66,12 @@ class Packed:
         """How far each position lies into its post."""
         return jnp.arange(len(self.tokens)) - rows(self.starts, self.owners)
 
-    def mean(self, values: Array) -> Array:
+    def sum(self, values: Array) -> Array:
         """Over each post's positions. `values` must be zero at the unused ones."""
-        sums = jax.ops.segment_sum(values, self.owners, len(self.lengths), indices_are_sorted=True)
-        return sums / jnp.maximum(self.lengths, 1)[:, None].astype(values.dtype)
+        return jax.ops.segment_sum(values, self.owners, len(self.lengths), indices_are_sorted=True)
+
+    def mean(self, values: Array) -> Array:
+        return self.sum(values) / jnp.maximum(self.lengths, 1)[:, None].astype(values.dtype)
 
     def _tiered(self) -> tuple[list[tuple[Array, Array, int]], Int[Array, " posts"]]:
         """Each tier's starts, lengths and words; and each post's row among those of all tiers."""

@@ -26,7 +26,7 @@ def render(summary: Summary) -> str:
         title=summary.results.folder.path.resolve().name,
         legend=tables.legend(summary),
         tables=zip(tables.result_tables(summary), (_curves(summary, t) for t in summary.tables), strict=True),
-        tuning=tables.tuning_tables(summary),
+        further=tables.further_tables(summary),
         details=[_details(summary, cell) for cell in _leading(summary, every, _DETAILED_CELLS)],
         cells=len(every.cells),
     )
@@ -53,7 +53,7 @@ def _curves(summary: Summary, table: Table) -> str | None:
 def _details(summary: Summary, cell: Cell) -> dict[str, Any]:
     """The confusions, precision-recall curves and worst errors of the cell's best run on dev."""
     results, posts = summary.results, summary.held_out[cell.name]
-    line = max(cell.finished, key=lambda line: results.macro_f1(line, "dev"))
+    line = max(cell.finished, key=lambda line: results.figure(line, "dev"))
     figures = results.metrics[line.run][posts.split]
     gold, names = posts.classes.number(posts.label)
     scored = gold != UNLABELLED

@@ -26,7 +26,7 @@ def report(
     summary = Summary(results, reference)
     if tensorboard:
         _write_events(results, folder / "tensorboard")
-    shown, note = tables.result_tables(summary) + tables.tuning_tables(summary), tables.legend(summary)
+    shown, note = tables.result_tables(summary) + tables.further_tables(summary), tables.legend(summary)
     write_text(folder / "tables.md", tables.markdown(shown, note))
     write_text(folder / "tables.tex", tables.latex(shown, note))
     rows = [row for table in summary.tables for row in summary.rows(table)]

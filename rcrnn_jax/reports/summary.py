@@ -8,12 +8,13 @@ import numpy as np
 
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.errors import UserError, nearest
-from rcrnn_jax.files import read_json
+from rcrnn_jax.files import digest, read_json
 from rcrnn_jax.statistics import Estimate, Sample, UserBootstrap, estimate, holm
 from rcrnn_jax.sweeps.grids import Table
 from rcrnn_jax.sweeps.store import Cell, Results
 
 Row = dict[str, Any]
+OTHER_MEASURES = [(split, measure) for split in ("dev", "test") for measure in ("accuracy", "weighted_f1")]
 UNKNOWN = Estimate(math.nan, [(math.nan, 0)])
 
 
@@ -48,9 +49,11 @@ class Summary:
             for t in results.tables
         ]
         files = {name: results.runs[cell.lines[0].run]["held_out"] for name, cell in cells.items()}
-        loaded = {
-            file: HeldOut.from_json(read_json(results.folder.shared / file)) for file in set(files.values())
-        }
+        loaded, distinct = {}, dict[str, HeldOut]()
+        for file in set(files.values()):  # with and without folds, dev differs where test does not
+            saved = read_json(results.folder.shared / file)
+            judged = digest(saved["classes"], saved.get("test") or saved["dev"])
+            loaded[file] = distinct.setdefault(judged, HeldOut.from_json(saved))
         self.held_out = {name: loaded[file] for name, file in files.items()}
         self._samples = {name: self._sample(cell) for name, cell in cells.items() if cell.finished}
         self._differences = self._compare()
@@ -101,13 +104,20 @@ class Summary:
             "p_holm": p,
             "parameters": model and read_json(model / "model.json")["parameters"],
             **self.counts(cell),
+            **{
+                k: v
+                for split, measure in OTHER_MEASURES
+                for k, v in self.spread(cell, split, measure).items()
+            },
         }
 
-    def spread(self, cell: Cell, split: str) -> Row:
-        scores = [self.results.macro_f1(line, split) for line in cell.finished]
+    def spread(self, cell: Cell, split: str, measure: str = "") -> Row:
+        """Of macro F1, unless another measure is named."""
+        scores = [self.results.figure(line, split, measure or "macro_f1") for line in cell.finished]
+        name = f"{split}_{measure}" if measure else split
         return {
-            f"{split}_mean": float(np.mean(scores)) if scores else math.nan,
-            f"{split}_sd": float(np.std(scores, ddof=1)) if len(scores) > 1 else math.nan,
+            f"{name}_mean": float(np.mean(scores)) if scores else math.nan,
+            f"{name}_sd": float(np.std(scores, ddof=1)) if len(scores) > 1 else math.nan,
         }
 
     def counts(self, cell: Cell) -> Row:

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from rcrnn_jax.reports.summary import Row, Summary
+from rcrnn_jax.reports.summary import OTHER_MEASURES, Row, Summary
 from rcrnn_jax.statistics import LEVEL
 
 _BLANK = "–"
@@ -89,7 +89,26 @@ def result_tables(summary: Summary) -> list[Shown]:
     return tables
 
 
-def tuning_tables(summary: Summary) -> list[Shown]:
+def further_tables(summary: Summary) -> list[Shown]:
+    return _other_measures(summary) + _tuning(summary)
+
+
+def _other_measures(summary: Summary) -> list[Shown]:
+    """Accuracy and F1 weighted by support, both over all classes."""
+    rows = {row["cell"]: row for table in summary.tables for row in summary.rows(table)}
+    columns = {
+        f"{split.title()} {measure.replace('_f1', ' F1')}": [
+            _spread(row, f"{split}_{measure}") for row in rows.values()
+        ]
+        for split, measure in OTHER_MEASURES
+    }
+    columns = {"Cell": list(rows)} | {
+        name: cells for name, cells in columns.items() if set(cells) != {_BLANK}
+    }
+    return [Shown("Over all classes", list(columns), [*map(list, zip(*columns.values(), strict=True))], 1)]
+
+
+def _tuning(summary: Summary) -> list[Shown]:
     """Every candidate's dev score. Test scores are left out: they are no ground for a choice."""
     rows = [
         [cell.name, cell.tuned, _spread(summary.spread(cell, "dev"), "dev"), _runs(summary.counts(cell))]

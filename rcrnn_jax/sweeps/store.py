@@ -23,6 +23,8 @@ from rcrnn_jax.sweeps.grids import Table, shown
 from rcrnn_jax.sweeps.plan import Line, Plan
 from rcrnn_jax.tagger import FORMAT_VERSION
 
+_OTHER_FIGURES = ("dev_accuracy", "test_accuracy", "dev_weighted_f1", "test_weighted_f1")
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -137,8 +139,8 @@ class Results:
             r: read_json(folder.run(r).metrics) for r, s in self.status.items() if s == "finished"
         }
 
-    def macro_f1(self, line: Line, split: str) -> float:
-        return self.metrics.get(line.run, {}).get(split, {}).get("macro_f1", np.nan)
+    def figure(self, line: Line, split: str, measure: str = "macro_f1") -> float:
+        return self.metrics.get(line.run, {}).get(split, {}).get(measure, np.nan)
 
     def scores(self, line: Line, split: str) -> np.ndarray:
         return load_file(self.folder.run(line.run).scores)[split]
@@ -158,7 +160,7 @@ class Results:
     def cells(self) -> dict[str, Cell]:
         def merit(cell: Cell) -> float:
             """The mean on dev. A diverged run counts as 0, so that fragile settings are not chosen."""
-            ended = [self.macro_f1(line, "dev") for line in cell.lines if self.status[line.run] != "waiting"]
+            ended = [self.figure(line, "dev") for line in cell.lines if self.status[line.run] != "waiting"]
             return float(np.nan_to_num(ended).mean()) if cell.finished else -1.0
 
         return {name: max(choices, key=merit) for name, choices in self.candidates.items()}
@@ -168,12 +170,13 @@ class Results:
             {
                 "name": line.name,
                 "seed": line.seed,
-                "dev_macro_f1": self.macro_f1(line, "dev"),
-                "test_macro_f1": self.macro_f1(line, "test"),
+                "dev_macro_f1": self.figure(line, "dev"),
+                "test_macro_f1": self.figure(line, "test"),
                 **{
                     key: shown(value) if isinstance(value, list) else value
                     for key, value in line.settings.items()
                 },
+                **{name: self.figure(line, *name.split("_", 1)) for name in _OTHER_FIGURES},
                 "cell": line.cell,
                 "chosen": line.tuned == self.cells[line.cell].tuned,
                 "status": self.status[line.run],
@@ -183,6 +186,19 @@ class Results:
             if self.status[line.run] != "waiting"
         ]
         swept = list(self.lines[0].settings)
-        columns = ["name", "seed", "dev_macro_f1", "test_macro_f1", *swept, "cell", "chosen", "status", "run"]
-        types = {"seed": int, "dev_macro_f1": float, "test_macro_f1": float, "chosen": bool}
+        columns = [
+            "name",
+            "seed",
+            "dev_macro_f1",
+            "test_macro_f1",
+            *swept,
+            *_OTHER_FIGURES,
+            "cell",
+            "chosen",
+            "status",
+            "run",
+        ]
+        types = {"seed": int, "dev_macro_f1": float, "test_macro_f1": float, "chosen": bool} | dict.fromkeys(
+            _OTHER_FIGURES, float
+        )
         return pd.DataFrame(rows, columns=columns, dtype=object).astype(types)

@@ -5,13 +5,18 @@ different n-grams, the chance that any two share a hash is three in a million.
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from rcrnn_jax.text.entities import EntityTagger, Name
+from rcrnn_jax.text.tokens import Cleaner
 
 _CACHED_CHUNKS = 500_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -31,21 +36,49 @@ class Words:
         ids = [place.setdefault(word, len(place)) for post in posts for word in post]
         return Words(list(place), np.array(ids, np.int32), np.fromiter(map(len, posts), int, len(posts)))
 
+    def __getitem__(self, posts: np.ndarray) -> "Words":
+        lengths = self.lengths[posts]
+        shifts = (self.lengths.cumsum() - self.lengths)[posts] - (lengths.cumsum() - lengths)
+        ids, used = pd.factorize(self.ids[np.repeat(shifts, lengths) + np.arange(lengths.sum())])
+        return Words([self.distinct[word] for word in used], ids, lengths)
+
+    @property
+    def owners(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @property
+    def places(self) -> np.ndarray:
+        """How far each word lies into its post."""
+        return np.arange(len(self.ids)) - np.repeat(self.lengths.cumsum() - self.lengths, self.lengths)
+
     def counts(self) -> sparse.csr_matrix:
         """[posts, distinct words]."""
-        owners = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        return _tally(owners, self.ids, (len(self.lengths), len(self.distinct)))
+        return _tally(self.owners, self.ids, (len(self.lengths), len(self.distinct)))
 
 
 class WordSplitter:
-    """Lower-cases and cleans posts. It remembers each space-delimited chunk, since most recur."""
+    """Lower-cases and cleans posts. With a tagger, each name's kind follows the post or replaces the name."""
 
-    def __init__(self, clean: Callable[[str], list[str]]) -> None:
-        self._words = lru_cache(_CACHED_CHUNKS)(clean)
+    def __init__(self, clean: Cleaner, tagger: EntityTagger | None = None, replace: bool = False) -> None:
+        self._tagger, self._replace = tagger, replace
+        self._clean = lru_cache(_CACHED_CHUNKS)(clean)  # for space-delimited chunks, most of which recur
 
-    def __call__(self, texts: Iterable[str]) -> Words:
-        words = self._words
-        return Words.of([[word for chunk in text.lower().split() for word in words(chunk)] for text in texts])
+    def __call__(self, texts: Any) -> Words:
+        if self._tagger is None:
+            return Words.of(list(map(self._words, texts)))
+        return Words.of(list(map(self._with_names, texts, self._tagger(texts))))
+
+    def _words(self, text: str) -> list[str]:
+        return list(itertools.chain.from_iterable(map(self._clean, text.lower().split())))
+
+    def _with_names(self, text: str, names: list[Name]) -> list[str]:
+        if not self._replace:
+            return [*self._words(text), *(kind for *_, kind in names)]
+        words, done = [], 0
+        for start, end, kind in names:
+            words += [*self._words(text[done:start]), kind]
+            done = end
+        return words + self._words(text[done:])
 
 
 @lru_cache(_CACHED_CHUNKS)

@@ -28,7 +28,10 @@ def build_vocabulary(
     source, path = settings.source, Path(settings.source).expanduser()
     counts = _count_words(train, cleaner)
     if source == "random":
-        vocabulary = Vocabulary(sorted({word.lower() for word in counts}))
+        lowered: Counter[str] = Counter()
+        for word, count in sorted(counts.items()):
+            lowered[word.lower()] += count
+        vocabulary = Vocabulary(sorted(word for word, _ in lowered.most_common(settings.keep)))
     elif source == "word2vec":
         vocabulary = _whole_words(_word2vec(train, cleaner, settings.dim))
     elif path.is_file():

@@ -103,12 +103,20 @@ class _Subwords:
 
 
 class TextEncoder:
-    """Turns posts into ids. It remembers the ids of each space-delimited chunk, since most recur."""
+    """Turns posts into ids. It remembers the ids of each space-delimited chunk, since most recur.
+
+    A `framed` post gets the vocabulary's marks at its ends, and in a `bag` each word stands once.
+    """
 
     def __init__(
-        self, cleaner: Cleaner, vocabulary: Vocabulary, max_words: int, framed: bool = False
+        self,
+        cleaner: Cleaner,
+        vocabulary: Vocabulary,
+        max_words: int,
+        framed: bool = False,
+        bag: bool = False,
     ) -> None:
-        self.vocabulary, self.max_words = vocabulary, max_words
+        self.vocabulary, self.max_words, self._bag = vocabulary, max_words, bag
         self._frame = [np.int32(end).tobytes() for end in vocabulary.frame] if framed else []
         if max_words <= len(self._frame):
             raise UserError(
@@ -120,6 +128,10 @@ class TextEncoder:
 
     def __call__(self, texts: Iterable[str]) -> Encoded:
         posts = [b"".join(map(self._chunk_ids, text.split())) for text in texts]
+        if self._bag:
+            posts = [
+                np.array([*dict.fromkeys(memoryview(post).cast("i"))], np.int32).tobytes() for post in posts
+            ]
         room = self.max_words - len(self._frame)
         lengths = np.fromiter(map(len, posts), np.int32, len(posts)) // 4
         if cut := (lengths > room).sum():

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from rcrnn_jax.models.network import Batch, Network
+from rcrnn_jax.models.transformer import Transformer
 from rcrnn_jax.text.vocabulary import Encoded
 from rcrnn_jax.training.fleet import AXIS, Fleet
 from rcrnn_jax.training.packing import EMPTY, TrainingSet, share_words
@@ -27,7 +28,6 @@ class Workload:
     table: np.ndarray | None
     train: TrainingSet
     dev: tuple[Encoded, np.ndarray] | None  # the posts, and where their timelines start
-    pretrained: Any = None  # the encoder's first weights
 
     def example(self) -> Batch:
         """An empty batch of a step's shape."""
@@ -60,9 +60,9 @@ class Group:
             learner = replace(learner, shard_axis=AXIS)
             self._layout = self._layout.shard(work.train.lengths, len(fleet.devices))
         # Projecting each distinct word once halves a CPU's work; on an accelerator the scatter costs more.
-        projects = fleet.devices[0].platform == "cpu" and not work.pretrained
+        projects = fleet.devices[0].platform == "cpu" and not isinstance(learner.network.encoder, Transformer)
         self._word_room = work.train.usual_distinct_words() if projects else None
-        self._table, self._pretrained = fleet.share(work.table), work.pretrained
+        self._table = fleet.share(work.table)
         example = work.example()
         self._start = fleet.pmap(
             lambda own, table, pretrained: learner.start(own, table, example, pretrained)
@@ -82,11 +82,11 @@ class Group:
             self._dev_words, self._dev_plan = fleet.share((words, [list(blocks) for blocks in plan]))
             self._dev_posts = len(starts)
 
-    def _fresh(self, settings: Settings) -> Slot:
-        return self._start(self.fleet.share(settings), self._table, self.fleet.share(self._pretrained))
+    def _fresh(self, settings: Settings, pretrained: Any = None) -> Slot:
+        return self._start(self.fleet.share(settings), self._table, self.fleet.share(pretrained))
 
-    def start(self, seat: int, settings: Settings) -> None:
-        self.slots = self._put(self.slots, self._fresh(settings), self.fleet.address(seat))
+    def start(self, seat: int, settings: Settings, pretrained: Any = None) -> None:
+        self.slots = self._put(self.slots, self._fresh(settings, pretrained), self.fleet.address(seat))
 
     def restore(self, seat: int, slot: Slot) -> None:
         self.slots = self._put(self.slots, self.fleet.share(slot), self.fleet.address(seat))

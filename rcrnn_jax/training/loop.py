@@ -28,6 +28,7 @@ class Run:
     chance: float  # the dev score of guessing
     checkpoint: Path | None = None
     on_epoch: Callable[[History], None] = lambda history: None
+    pretrained: Callable[[], Any] = lambda: None  # weights to start from
     history: History = field(default_factory=list)
 
     @property
@@ -45,7 +46,7 @@ class Run:
 
 
 def train_runs(
-    group: Group, runs: Sequence[Run], labelled: int, dev_macro_f1: Callable[[np.ndarray], float]
+    group: Group, runs: Sequence[Run], dev_macro_f1: Callable[[np.ndarray], float]
 ) -> Iterator[tuple[Run, Any]]:
     """Yields each run as it stops, with its best weights or, if it diverged, None. Its seat is refilled."""
     waiting, seats = deque(runs), list[Run | None]([None] * group.fleet.seats)
@@ -58,7 +59,7 @@ def train_runs(
             bar.reset()
             bar.set_description_str(_describe(list(active.values()), len(waiting)))
 
-            diverged = _epoch(group, active, labelled, dev_macro_f1, bar.update)
+            diverged = _epoch(group, active, dev_macro_f1, bar.update)
             going = {seat: run for seat, run in active.items() if seat not in diverged and not run.finished}
             if (now := time.perf_counter()) >= next_save:
                 for seat, run in going.items():
@@ -75,7 +76,6 @@ def train_runs(
 def _epoch(
     group: Group,
     active: dict[int, Run],
-    labelled: int,
     dev_macro_f1: Callable[[np.ndarray], float],
     advance: Callable[[int], Any],
 ) -> set[int]:
@@ -92,7 +92,7 @@ def _epoch(
     improved = [False] * group.fleet.seats
     for seat in active.keys() - diverged:
         history = active[seat].history
-        figures = {"loss": float(losses[seat]) / labelled}
+        figures = {"loss": float(losses[seat] / group.train.learned.sum())}
         if scores.size:
             figures["dev_macro_f1"] = dev_macro_f1(scores[seat])
         history.append({"epoch": len(history) + 1, **figures, "seconds": time.perf_counter() - began})
@@ -102,7 +102,6 @@ def _epoch(
 
 
 def _seat(group: Group, seat: int, run: Run) -> Run:
-    group.start(seat, run.settings)
     if run.checkpoint:
         from rcrnn_jax.training import checkpoints
 
@@ -110,6 +109,8 @@ def _seat(group: Group, seat: int, run: Run) -> Run:
             slot, run.history = saved
             group.restore(seat, replace(slot, settings=run.settings))
             log.info(f"Resuming {run.name} after epoch {len(run.history)}.")
+            return run
+    group.start(seat, run.settings, run.pretrained())
     return run
 
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from rcrnn_jax.data.labels import UNLABELLED
+from rcrnn_jax.models.encoders import Encoder
 from rcrnn_jax.models.network import Batch
 from rcrnn_jax.models.packed import Packed
+from rcrnn_jax.models.transformer import Transformer
 from rcrnn_jax.text.vocabulary import Encoded
 from rcrnn_jax.training.layout import Layout, derive_layout, round_up
 
@@ -73,16 +75,16 @@ class TrainingSet:
         posts: Encoded,
         starts: np.ndarray,
         labels: np.ndarray,
-        gap: int,
+        encoder: Encoder,
         batch_posts: int,
         window: int,
-        attends: bool = False,
     ) -> None:
         starts = cut_windows(starts, window)
-        self.posts, self.gap = posts, gap
-        rows = fill_rows(starts, labels != UNLABELLED)
+        self.posts, self.gap = posts, encoder.gap
+        self.learned = (labels != UNLABELLED) | encoder.semi_supervised  # the posts that have a loss
+        rows = fill_rows(starts, self.learned)
         self.lengths = np.where(rows == EMPTY, 0, posts.lengths[rows])
-        self.layout = derive_layout(self.lengths, batch_posts, attends)
+        self.layout = derive_layout(self.lengths, batch_posts, isinstance(encoder, Transformer))
         self._costs = self.layout.costs(self.lengths)
         # One more entry in each, which the index EMPTY reaches.
         self._rows = np.pad(rows, ((0, 1), (0, 0)), constant_values=EMPTY)

@@ -76,9 +76,9 @@ class Learner:
     shard_axis: str | None = None  # the devices that share each step
 
     def start(self, settings: Settings, table: Table, batch: Batch, pretrained: Any = None) -> Slot:
-        """`pretrained` are the encoder's weights, in place of random ones."""
+        """`pretrained` are weights that take the place of random ones."""
         params = self.network.init(jax.random.key(settings["seed"]), table, batch)["params"]
-        params = {**params, "encoder": pretrained} if pretrained else params
+        params = {**params, **(pretrained or {})}
         return Slot(
             settings, params, params, self._optimizer(settings).init(params), jnp.int32(0), jnp.float32(0)
         )
@@ -90,9 +90,12 @@ class Learner:
         )
 
     def step(self, slot: Slot, batch: Batch, table: Table) -> Slot:
-        """Descends the mean loss of the labelled posts plus L2. A batch without a label changes nothing."""
+        """Descends the mean loss of the posts that have one, plus L2. A batch without any changes nothing."""
         total, gradients = jax.value_and_grad(self.summed_loss)(slot.params, slot, batch, table)
-        posts = (batch.labels >= 0).sum().astype(jnp.float32)
+        counted = batch.labels.ravel() >= 0
+        if self.network.encoder.semi_supervised:
+            counted |= batch.posts.lengths > 0
+        posts = counted.sum().astype(jnp.float32)
         if self.shard_axis:
             total, gradients, posts = jax.lax.psum((total, gradients, posts), self.shard_axis)
         l2 = slot.settings["train.l2"]
@@ -120,13 +123,19 @@ class Learner:
             tokens = batch.posts.tokens
             kept = jax.random.uniform(key, tokens.shape) >= settings["train.word_dropout"]
             batch = replace(batch, posts=replace(batch.posts, tokens=jnp.where(kept, tokens, 0)))
-        scores: Any = self.network.apply({"params": params}, table, batch, dropout, rngs={"dropout": key})
+        scores, sown = self.network.apply(
+            {"params": params}, table, batch, dropout, rngs={"dropout": key}, mutable="losses"
+        )
         if self.loss == "ranking":
             margins = settings["loss.margin_positive"], settings["loss.margin_negative"]
             each = losses.ranking(scores, labels, settings["loss.gamma"], *margins)
         else:
             each = losses.cross_entropy(scores, labels)
-        return (each * jnp.take(settings["loss.class_weights"], labels)).sum()
+        weights = jnp.take(settings["loss.class_weights"], labels)
+        if not self.network.encoder.semi_supervised:
+            return (each * weights).sum()
+        (any_post,), (by_label,) = (sown["losses"]["encoder"][name] for name in ("any_post", "by_label"))
+        return ((each + losses.of_gold(by_label, labels)) * weights + any_post).sum()
 
     def _optimizer(self, settings: Settings) -> optax.GradientTransformation:
         rate = settings["train.learning_rate"]

@@ -1,0 +1,55 @@
+"""RepLab gives tweet ids and labels. Joined to texts that the user supplies, they make a table of posts."""
+
+import pandas as pd
+
+from rcrnn_jax.console import log
+from rcrnn_jax.data.columns import find_columns, plain
+from rcrnn_jax.data.tables import read_table
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.replab.files import KEY, UNDEFINED, Paths, files_in, read_labels, read_languages
+
+
+def join(
+    texts: Paths, train: Paths | None = None, test: Paths | None = None, info: Paths | None = None
+) -> pd.DataFrame:
+    """A row for each labelled tweet whose text is at hand. As in the task, test's Undefined is not scored."""
+    splits = [
+        read_labels(paths).assign(split=name) for name, paths in (("train", train), ("test", test)) if paths
+    ]
+    if not splits:
+        raise UserError("Give RepLab's label files with --train, --test or both.")
+    labels = pd.concat(splits)
+    for entity, tweet in labels.loc[labels.duplicated(KEY), KEY].itertuples(index=False):
+        raise UserError(f"Tweet {tweet} of {entity} is both in train and in test. Check the paths.")
+    posts = labels.merge(_read_texts(texts), "left", left_on="tweet_id", right_index=True)
+    if posts["text"].isna().all():
+        raise UserError("No labelled tweet is among the texts. Check that their ids are whole, not rounded.")
+    for split, missing in posts["text"].isna().groupby(posts["split"], sort=False):
+        counts = f"{(~missing).sum():,} tweets have a text; {missing.sum():,} are deleted or missing"
+        log.info(f"{split.title()}: {counts}.")
+    posts = posts.dropna(subset="text").rename(columns={"entity_id": "entity"})
+    if info:
+        posts["language"] = posts["tweet_id"].map(read_languages(info))
+    posts["id"] = posts["tweet_id"] + "-" + posts["entity"]  # a tweet may be labelled for two entities
+    posts["label"] = posts["label"].mask((posts["split"] == "test") & (posts["label"] == UNDEFINED), "")
+    columns = [
+        name
+        for name in ("id", "user", "time", "text", "label", "split", "entity", "language")
+        if name in posts
+    ]
+    return posts[columns].fillna("").reset_index(drop=True)
+
+
+def _read_texts(paths: Paths) -> pd.DataFrame:
+    parts = []
+    for path in files_in(paths):
+        table = read_table(path, {})
+        header = list(table.frame)
+        found = find_columns(
+            header, dict.fromkeys(("id", "user", "time", "text")), ("id", "text"), table.name
+        )
+        found |= [("language", name) for name in header if plain(name) in ("language", "lang")]
+        parts.append(pd.DataFrame({role: table.strings(name) for role, name in found.items()}, dtype=object))
+    texts = pd.concat(parts)
+    texts = texts[texts["text"].map(str.strip) != ""]
+    return texts.assign(id=texts["id"].map(str.strip)).drop_duplicates("id").set_index("id")
