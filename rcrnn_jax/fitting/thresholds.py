@@ -1,36 +1,39 @@
 """A threshold a class: the offsets to the scores that give the best macro F1 on held-out posts.
 
-F1 is smoothed by a softmax in place of the argmax, so that no single post decides. A penalty pulls each
-class's offset towards one that all share, and that one towards 0; the fewer posts, the harder.
+Three things keep a few posts from deciding. A softmax takes the place of the argmax. Each label is mixed
+with the post's calibrated probabilities. And a penalty pulls each class's offset towards one that all
+share, and that one towards 0: the fewer posts, the harder.
 """
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from rcrnn_jax import metrics
 from rcrnn_jax.data.labels import UNLABELLED, Classes
-from rcrnn_jax.methods.base import probabilities
 
-_SOFTNESS = 0.2  # the softmax's temperature, in standard deviations of a post's scores
-_SHRINKAGE = 1.0
+_SOFTNESS = 0.1  # the softmax's temperature, in standard deviations of a post's scores
+_CALIBRATED_SHARE = 0.7
+_BIAS_PENALTY = 0.05  # keeps the calibration finite for a class without posts
 
 
 def tune_offsets(scores: np.ndarray, gold: np.ndarray, classes: Classes) -> np.ndarray:
     """The none class's offset is 0."""
-    size, labelled = len(classes.names), gold != UNLABELLED
-    scores, right = scores[labelled].astype(float), gold[labelled, None] == np.arange(size)
-    support, free = right.sum(0), np.arange(size) < size - classes.has_none
-    over = metrics.of_interest(support, classes)
+    size, known = len(classes.names), (gold != UNLABELLED) & (gold < len(classes.names))
+    scores, labels = scores[known].astype(float), gold[known, None] == np.arange(size)
+    counts, free = labels.sum(0), np.arange(size) < size - classes.has_none
+    over = metrics.of_interest(counts, classes)
     if not (over.any() and (spread := np.median(scores.std(1))) > 0):
         return np.zeros(size)
-    share = over / over.sum()
-    penalty = _SHRINKAGE * np.append(1 / over.sum() / np.maximum(support, 1), 1 / support[over].sum())
+    scores = (scores - scores.mean(1, keepdims=True)) / spread
+    right = _CALIBRATED_SHARE * _calibrated(scores, labels) + (1 - _CALIBRATED_SHARE) * labels
+    support, share = right.sum(0), over / over.sum()
+    penalty = np.append(1 / over.sum() / np.maximum(counts, 1), 1 / counts[over].sum())
 
     def offsets(own_and_common: np.ndarray) -> np.ndarray:
         return free * (own_and_common[:-1] + own_and_common[-1])
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        chosen = probabilities((scores / spread + offsets(x)) / _SOFTNESS)
+        chosen = special.softmax((scores + offsets(x)) / _SOFTNESS, 1)
         total = support + chosen.sum(0) + 1e-9
         f1 = 2 * (chosen * right).sum(0) / total
         gain = chosen * (2 * right - f1) * (share / total)
@@ -38,3 +41,16 @@ def tune_offsets(scores: np.ndarray, gold: np.ndarray, classes: Classes) -> np.n
         return penalty @ x**2 - share @ f1, 2 * penalty * x - np.append(slope, slope.sum())
 
     return spread * offsets(optimize.minimize(loss, np.zeros(size + 1), jac=True, method="L-BFGS-B").x)
+
+
+def _calibrated(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """softmax(a scores + b), with the one factor a and the biases b that make the labels likeliest."""
+
+    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+        logs, bias = special.log_softmax(x[0] * scores + x[1:], 1), x[1:]
+        excess = np.exp(logs) - labels
+        slope = np.append((excess * scores).sum(), excess.sum(0) + 2 * _BIAS_PENALTY * bias)
+        return _BIAS_PENALTY * bias @ bias - logs[labels].sum(), slope
+
+    x = optimize.minimize(loss, np.append(1, np.zeros(scores.shape[1])), jac=True, method="L-BFGS-B").x
+    return special.softmax(x[0] * scores + x[1:], 1)
