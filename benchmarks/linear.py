@@ -64,9 +64,7 @@ def main(table: str) -> None:
         pipeline = make_pipeline(counts, PapersTfidf(smooth_idf=False), classifier)
         theirs.append(cross_val_predict(pipeline, posts.text, labels, cv=folds))
     seconds = time.perf_counter() - began
-    print(
-        f"scikit-learn {seconds:.1f} s, rcrnn_jax {our_seconds:.1f} s: {our_seconds / seconds:.2f} of the time"
-    )
+    print(f"scikit-learn {seconds:.1f} s, ours {our_seconds:.1f} s: a ratio of {our_seconds / seconds:.2f}")
     for cell, differing in zip(cells, (np.array(ours) != theirs).sum(1), strict=True):
         print(f"{cell.name}: {differing} of {len(posts):,} predictions differ")
 

@@ -9,7 +9,8 @@ On Cloud TPU, Slurm and Open MPI, JAX finds the other hosts itself; elsewhere na
 import argparse
 
 from rcrnn_jax.cli import commands
-from rcrnn_jax.cli.main import add_sweep_flags, parse_overrides, reporting_mistakes
+from rcrnn_jax.cli.flags import add_sweep_flags
+from rcrnn_jax.cli.main import parse_overrides, reporting_mistakes
 from rcrnn_jax.runtime import keep_compiled_programs, split_cpu_into_devices
 
 _WEEK = 7 * 86_400

@@ -13,7 +13,8 @@ import shutil
 from pathlib import Path
 
 from rcrnn_jax.cli import commands
-from rcrnn_jax.cli.main import add_sweep_flags, parse_overrides, reporting_mistakes
+from rcrnn_jax.cli.flags import add_sweep_flags
+from rcrnn_jax.cli.main import parse_overrides, reporting_mistakes
 from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError, import_extra
 from rcrnn_jax.runtime import keep_compiled_programs, split_cpu_into_devices
@@ -67,7 +68,7 @@ def main() -> None:
     if not shutil.which("sbatch"):
         raise UserError("There is no sbatch here. Run this on the cluster's login node.")
     # Planning finds mistakes before any queueing, and downloads the vectors for nodes that are offline.
-    plan = make_plan(load_grid(flags.config), flags.data, flags.seeds, overrides)
+    plan = make_plan(load_grid(flags.config), flags.data, flags.seeds, overrides, flags.labels)
     folder = SweepFolder(Path(flags.workdir))
     shards = [
         (index, flags.tasks)

@@ -5,14 +5,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rcrnn_jax.config import get_config
+    from rcrnn_jax.curation.agreement import agree
+    from rcrnn_jax.curation.prepare import prepare
     from rcrnn_jax.errors import UserError
+    from rcrnn_jax.reports.funnel import report_funnel
     from rcrnn_jax.reports.report import report
     from rcrnn_jax.runs import train
     from rcrnn_jax.sweeps.sweep import sweep
     from rcrnn_jax.tagger import Tagger, load
+    from rcrnn_jax.tagging.state import State
 
-__all__ = ["Tagger", "UserError", "get_config", "load", "report", "sweep", "train"]
+__all__ = [
+    "State",
+    "Tagger",
+    "UserError",
+    "agree",
+    "get_config",
+    "load",
+    "prepare",
+    "report",
+    "report_funnel",
+    "sweep",
+    "train",
+]
 _HOMES = {
+    "State": "tagging.state",
+    "agree": "curation.agreement",
+    "prepare": "curation.prepare",
+    "report_funnel": "reports.funnel",
     "Tagger": "tagger",
     "UserError": "errors",
     "get_config": "config",

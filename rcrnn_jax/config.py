@@ -22,6 +22,7 @@ DEFAULTS: dict[str, Any] = {
     "seed": 0,
     **{f"data.columns.{role}": None for role in COLUMN_ROLES},
     "data.date_order": "auto",
+    "data.skip_bad_rows": False,
     "data.gap_days": 61.0,
     "data.none_label": None,
     "data.leave_out": (),
@@ -57,6 +58,7 @@ DEFAULTS: dict[str, Any] = {
     "train.epochs": 40,
     "train.patience": 8,
     "train.batch_posts": 140,
+    "train.min_steps": 1,
     "train.window": 16,
     "train.optimizer": "adadelta",
     "train.learning_rate": 1.0,
@@ -122,7 +124,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "ensemble.thresholds": True,
     },
     "best": {
+        "vectors.source": "intfloat/e5-small-v2",
         "encoder.name": "transformer",
+        "encoder.rate": 0.15,
         "sequence.direct": True,
         "loss.name": "cross_entropy",
         "loss.class_weights": 0.5,
@@ -135,6 +139,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.schedule": "linear",
         "train.l2": 0.0,
         "train.dropout": 0.1,
+        "train.word_dropout": 0.05,
+        "ensemble.svm": 2.0,
+        "ensemble.thresholds": True,
     },
     "svm": _PAPER_DATA | {"method": "linear", "loss.class_weights": 1.0},
     "strong_svm": {
@@ -160,6 +167,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 DEFAULT_PRESET = "fast"
 
+_READING_KEYS = ("data.columns.", "data.date_order", "data.gap_days", "data.skip_bad_rows")
 ENCODERS = ("average", "cnn", "gru_attention", "transformer", "autoencoder", "belief")
 _CHOICES = {
     "method": ("network", "linear", "guess"),
@@ -253,6 +261,17 @@ def _check_combinations(config: ConfigDict) -> None:
         )
     if config.method == "network" and config.encoder.name == "belief" and config.vectors.source != "random":
         raise UserError("The belief encoder learns its own word table. Set vectors.source=random.")
+
+
+def reading_settings(overrides: Mapping[str, Any] | None, base: ConfigDict | None = None) -> ConfigDict:
+    """config.data for a command that only reads posts. `base` is a trained model's config."""
+    overrides = flatten(overrides or {})
+    config = from_settings(flatten(base or {}) | {"data.skip_bad_rows": False} | overrides)
+    allowed = _READING_KEYS if base else (*_READING_KEYS, "data.none_label", "data.seed")
+    for key in (key for key in overrides if not key.startswith(allowed)):
+        why = "was fixed in training" if base else "is for training"
+        raise UserError(f"{key} {why}. Here set only: {', '.join(allowed)}.".replace(".,", ".*,"))
+    return config.data
 
 
 def flatten(tree: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

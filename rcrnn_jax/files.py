@@ -1,12 +1,15 @@
 """Files that appear whole or not at all, and a few formats that several layers share."""
 
+import bz2
 import gzip
 import hashlib
 import importlib.util
 import json
+import lzma
 import shutil
 import sys
 import tempfile
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +17,11 @@ from types import ModuleType
 from typing import IO, Any
 
 from rcrnn_jax.errors import UserError
+
+FORMAT_VERSION = 1  # of models, checkpoints, sweeps and carried states
+BUILT_IN_CORPUS = Path(__file__).with_name("data") / "starter.csv"
+GUIDELINE = BUILT_IN_CORPUS.with_name("purchase_guideline.md")
+_PACKERS = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 
 
 @contextmanager
@@ -26,6 +34,22 @@ def staged(path: Path) -> Iterator[Path]:
         (stage / path.name).replace(path)
     finally:
         shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
+def exclusively(folder: Path, lock: str = ".lock") -> Iterator[None]:
+    """Holds one of the folder's locks against other processes. A lock dies with its holder."""
+    import filelock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / lock).acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(
+            f"Another process is working in {folder}. Wait for it, or use another folder."
+        ) from None
+    with held:
+        yield
 
 
 def write_once(path: Path, write: Callable[[Path], object]) -> None:
@@ -64,14 +88,22 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} is damaged ({error}). Restore it from a copy, or train again.") from error
 
 
-def format_of(path: Path) -> str:
+def format_of(path: Path | zipfile.Path) -> str:
     """The extension that tells the format: '.csv' for 'posts.CSV.gz'."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    name = Path(path.name.lower())
+    return (name.with_suffix("") if name.suffix in _PACKERS else name).suffix
 
 
-def open_bytes(path: Path, mode: str = "rb") -> IO[bytes]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, mode)
+def unpacked(file: IO[bytes], name: str, mode: str = "rb") -> IO[bytes]:
+    """Through the compression that the file's name shows, if any."""
+    packer = _PACKERS.get(Path(name.lower()).suffix)
+    return packer.open(file, mode) if packer else file
+
+
+@contextmanager
+def open_bytes(path: Path | zipfile.Path) -> Iterator[IO[bytes]]:
+    with path.open("rb") as raw, unpacked(raw, path.name) as plain:
+        yield plain
 
 
 def digest(*parts: Any) -> str:

@@ -4,31 +4,41 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import filelock
 from ml_collections import ConfigDict
 
 from rcrnn_jax import metrics
 from rcrnn_jax.config import ConfigLike, changed, get_config
 from rcrnn_jax.console import log
+from rcrnn_jax.curation.labels import with_labels
 from rcrnn_jax.data.dataset import Dataset, load_dataset
-from rcrnn_jax.data.tables import Source
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import read_json, write_json, write_text
+from rcrnn_jax.files import FORMAT_VERSION, exclusively, read_json, write_json, write_text
 from rcrnn_jax.fitting.comparison import compare
 from rcrnn_jax.fitting.jobs import fit_jobs
 from rcrnn_jax.methods import find_method
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
 from rcrnn_jax.metrics import History
-from rcrnn_jax.tagger import FORMAT_VERSION, Tagger, load
+from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tagger import Tagger, load
+
+
+def labelled(data: Source | None, labels: Source | None, config: ConfigDict) -> Source | None:
+    """What a run trains on. None stands for the built-in corpus."""
+    if data is not None:
+        return with_labels(data, labels, config.data)
+    if labels is not None:
+        raise UserError("A sheet of labels needs the posts that it was drawn from. Give them with --data.")
+    return None
 
 
 def matters(key: str, config: ConfigDict) -> bool:
     """Whether the key's value can change this config's result."""
+    if key == "data.skip_bad_rows":  # the data's fingerprint shows what was read
+        return False
     if key == "method" or key.startswith(("data.", "ensemble.")):
         return key != "ensemble.seeds" or matters("seed", config)
     return find_method(config.method).uses(key, config)
@@ -47,20 +57,6 @@ def identify(config: ConfigDict, method: Method) -> dict[str, Any]:
     if ":" in settings.get("encoder.name", ""):
         settings["encoder.name"] = ":" + settings["encoder.name"].rpartition(":")[2]
     return {"settings": settings, "inputs": {"data": method.dataset.fingerprint, **method.inputs}}
-
-
-@contextmanager
-def exclusively(folder: Path, lock: str = ".lock") -> Iterator[None]:
-    """Holds one of the folder's locks against other processes. A lock dies with its holder."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(folder / lock).acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(
-            f"Another process is working in {folder}. Wait for it, or use another folder."
-        ) from None
-    with held:
-        yield
 
 
 class RunFolder:
@@ -140,14 +136,15 @@ def train(
     config: ConfigLike = None,
     workdir: str | os.PathLike[str] | None = None,
     *,
+    labels: Source | None = None,
     data_parallel: bool = False,
 ) -> Tagger:
-    """Fits one config on a labelled table, by default the built-in corpus.
+    """Fits one config on a labelled table, by default the built-in corpus. `labels` is a sheet to join to it.
 
     With a `workdir` the run is saved there, and the same call resumes it or returns its result.
     """
     chosen = get_config(config)
-    dataset = load_dataset(data, chosen.data, may_fold=True)
+    dataset = load_dataset(labelled(data, labels, chosen), chosen.data, may_fold=True)
     if dataset.folds:
         chosen.data.folds = dataset.folds.count
     method, hardware = find_method(chosen.method)(chosen, dataset), Hardware(data_parallel=data_parallel)

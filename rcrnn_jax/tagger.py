@@ -1,31 +1,39 @@
 """A fitted method with its classes and config: what users tag with, save and load."""
 
+import itertools
 import os
-from collections.abc import Mapping
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 from safetensors import SafetensorError
 
 from rcrnn_jax import metrics
-from rcrnn_jax.config import flatten, from_settings
+from rcrnn_jax.config import changed, flatten, from_settings, reading_settings
 from rcrnn_jax.console import log
-from rcrnn_jax.data.columns import plain
+from rcrnn_jax.corpora import open_table, resolve
+from rcrnn_jax.curation.labels import with_labels
+from rcrnn_jax.data.cells import read_cells
 from rcrnn_jax.data.dataset import make_dataset
 from rcrnn_jax.data.labels import UNLABELLED, Classes
 from rcrnn_jax.data.posts import arrange
-from rcrnn_jax.data.tables import Source, Table, read_table
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import read_json, staged, write_json
+from rcrnn_jax.files import FORMAT_VERSION, digest, format_of, read_json, staged, write_json
 from rcrnn_jax.fitting.blend import load_model
 from rcrnn_jax.methods.base import Model
-
-FORMAT_VERSION = 1
-_READING_KEYS = ("data.columns.", "data.date_order", "data.gap_days")
+from rcrnn_jax.tables.columns import present
+from rcrnn_jax.tables.reading import read_chunks
+from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tables.table import Table
+from rcrnn_jax.tables.writing import Chunks, check_output, creating, write_chunks
+from rcrnn_jax.tagging.rows import added_columns, score_rows, tagged_header, with_predictions
+from rcrnn_jax.tagging.state import State
 
 
 @dataclass(eq=False)
@@ -38,29 +46,99 @@ class Tagger:
     def __repr__(self) -> str:
         return f"Tagger(method={self.config.method!r}, classes={self.classes.names})"
 
-    def predict(self, data: Source, overrides: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    def predict(
+        self, data: Source, overrides: Mapping[str, Any] | None = None, *, state: State | None = None
+    ) -> pd.DataFrame:
         """The input's rows and columns, with `predicted` and a `score_<label>` a class added.
 
-        `overrides` are settings for reading the table, such as {"data.columns.text": "body"}.
+        `overrides` are settings for reading the table, such as {"data.columns.text": "body"}. Timelines go on
+        from `state`, which is then brought up to date.
         """
-        table, settings = self._read(data, overrides, labelled=False)
-        arranged = arrange(table, settings, ("text",))
-        scores = self.model.scores(arranged.posts)[arranged.post_of_row]
-        added = {"predicted": np.array(self.classes.names, dtype=object)[scores.argmax(1)]}
-        added |= {f"score_{name}": column for name, column in zip(self.classes.names, scores.T, strict=True)}
-        if replaced := [name for name in added if name in table.frame]:
-            log.info(f"The input's own {', '.join(replaced)} give way to the new ones.")
-        return pd.concat([table.frame.drop(columns=replaced), pd.DataFrame(added, table.frame.index)], axis=1)
+        draft, table = self._draft(state, (0, 1)), open_table(data, reading_settings(overrides, self.config))
+        tagged = self._tag(table, overrides, draft)
+        if state is not None and draft is not None:
+            state.adopt(draft)
+        return tagged
+
+    def predict_file(
+        self,
+        data: Source,
+        output: str | os.PathLike[str] | None,
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        state: State | None = None,
+        shard: tuple[int, int] = (0, 1),
+    ) -> None:
+        """Writes what `predict` returns, in bounded memory. Without an `output`, CSV on standard output.
+
+        With `shard` (index, count), only that share of the users is tagged and written.
+        """
+        if not 0 <= shard[0] < shard[1]:
+            raise UserError(f"There is no shard {shard[0]} of {shard[1]}: they count from 0.")
+        if path := Path(output) if output else None:
+            check_output(path, data)
+        draft, settings = self._draft(state, shard), reading_settings(overrides, self.config)
+        chunks = read_chunks(resolve(data, settings), settings.columns, settings.skip_bad_rows)
+        head = list(itertools.islice(chunks, 2))
+        with (
+            creating(path) if path else nullcontext(sys.stdout.buffer) as file,
+            tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent if path else None) as scratch,
+        ):
+            if len(head) == 1 and shard[1] == 1:
+                whole = self._tag(head[0], overrides, draft)
+                header, frames = list(whole), cast(Chunks, lambda: [whole])
+            else:
+                header, frames = self._stream(
+                    itertools.chain(head, chunks), overrides, draft, shard, Path(scratch)
+                )
+            write_chunks(header, frames, file, format_of(path) if path else ".csv")
+        if state is not None and draft is not None:
+            state.adopt(draft)
+
+    def _tag(self, table: Table, overrides: Mapping[str, Any] | None, state: State | None) -> pd.DataFrame:
+        settings = self._settings(list(table.frame), overrides, labelled=False)
+        scores = score_rows(self.model, read_cells(table, settings, ("text",)), settings.gap_days, state)
+        return with_predictions(table.frame, scores, self.classes)
+
+    def _stream(
+        self,
+        chunks: Iterable[Table],
+        overrides: Mapping[str, Any] | None,
+        state: State | None,
+        shard: tuple[int, int],
+        scratch: Path,
+    ) -> tuple[list[object], Chunks]:
+        from rcrnn_jax.tagging.stream import Spool  # DuckDB is slow to import
+
+        spool = Spool(chunks, reading_settings(overrides, self.config).columns, scratch)
+        spool.score(self.model, self._settings(spool.header, overrides, labelled=False), shard, state)
+        return tagged_header(spool.header, self.classes), lambda: (
+            with_predictions(frame, scores, self.classes)
+            for frame, scores in spool.scored(len(self.classes.names))
+        )
+
+    def _draft(self, state: State | None, shard: tuple[int, int]) -> State | None:
+        return (
+            None
+            if state is None
+            else state.draft(digest(changed(self.config), vars(self.classes), self.metrics, shard))
+        )
 
     def evaluate(
-        self, data: Source, overrides: Mapping[str, Any] | None = None, split: str | None = None
+        self,
+        data: Source,
+        overrides: Mapping[str, Any] | None = None,
+        split: str | None = None,
+        *,
+        labels: Source | None = None,
     ) -> dict[str, Any]:
         """The figures for one split, or for "all". By default: test if the table has that split, else all.
 
-        A split that the table lacks is drawn as training draws it.
+        A split that the table lacks is drawn as training draws it. `labels` is a sheet to join to the posts.
         """
-        table, settings = self._read(data, overrides, labelled=True)
-        posts = arrange(table, settings, ("text", "label")).posts
+        table = with_labels(data, labels, reading_settings(overrides, self.config))
+        settings = self._settings(list(table.frame), overrides, labelled=True)
+        posts = arrange(read_cells(table, settings, ("text", "label")), settings.gap_days).posts
         split = split or ("test" if (posts.split == "test").any() else "all")
         if self.config.data.folds > 1 and split in ("dev", "test") and split not in posts.split:
             raise UserError(
@@ -82,25 +160,19 @@ class Tagger:
             log.info(f"The model has no class {', '.join(unseen)}: such posts count as errors.")
         return metrics.measure(posts.label, self.model.scores(posts), self.classes)
 
-    def _read(
-        self, data: Source, overrides: Mapping[str, Any] | None, labelled: bool
-    ) -> tuple[Table, ConfigDict]:
-        """The table, and config.data as it applies to that table."""
-        overrides = flatten(overrides or {})
-        settings = from_settings(flatten(self.config) | overrides).data
-        for key in (key for key in overrides if not key.startswith(_READING_KEYS)):
-            raise UserError(
-                f"{key} was fixed in training. Here set only data.columns.*, date_order, gap_days."
-            )
-        table = read_table(data, settings.columns)
-        header = {"", *map(plain, table.frame.columns)}
-        # A name that training was given holds only if this table has it too.
-        for role, name in settings.columns.items():
-            if f"data.columns.{role}" not in overrides and plain(name) not in header:
-                settings.columns[role] = None
+    def _settings(
+        self, header: Sequence[object], overrides: Mapping[str, Any] | None, labelled: bool
+    ) -> ConfigDict:
+        """config.data for a table with this header. A column's name from training holds only if there."""
+        inherited = {
+            f"data.columns.{role}": name for role, name in present(self.config.data.columns, header).items()
+        }
+        settings = reading_settings(inherited | flatten(overrides or {}), self.config)
         if not labelled:
             settings.columns.label = ""
-        return table, settings
+            if replaced := [name for name in added_columns(self.classes) if name in header]:
+                log.info(f"The input's own {', '.join(replaced)} give way to the new ones.")
+        return settings
 
     def save(self, folder: str | os.PathLike[str], shared: Path | None = None) -> None:
         """Writes a new model folder, whole or not at all. Sweeps keep their vectors once, in `shared`."""

@@ -5,9 +5,10 @@ _CACHE = tempfile.TemporaryDirectory(prefix="rcrnn-tests-")
 os.environ |= {  # before JAX is imported; the commands that tests start inherit them
     "JAX_NUM_CPU_DEVICES": "2",
     "JAX_DEFAULT_MATMUL_PRECISION": "highest",
-    "JAX_COMPILATION_CACHE_DIR": _CACHE.name,
+    "JAX_COMPILATION_CACHE_DIR": f"{_CACHE.name}/jax",
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "TFDS_DATA_DIR": f"{_CACHE.name}/tfds",
     "HF_HUB_OFFLINE": "1",
 }
 

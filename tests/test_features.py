@@ -120,6 +120,6 @@ def test_background_text_relates_new_words_and_never_holds_the_tables_posts(tmp_
     config = get_config("random_indexing", {"indexing.background": str(path), "linear.ngrams": 1})
     tagged = rcrnn_jax.train(frame, config).predict(["purchased", "crave"])
     assert (tagged["score_B"] > tagged["score_D"]).tolist() == [True, False]
-    path.write_bytes(gzip.compress("año".encode("cp1252")))
-    with pytest.raises(UserError, match="Save it as UTF-8"):
+    path.write_bytes(b"not gzip")
+    with pytest.raises(UserError, match="cannot be read"):
         rcrnn_jax.train(frame, config)

@@ -1,22 +1,31 @@
 """Reading and writing tables as people really save them."""
 
+import bz2
 import contextlib
 import csv
 import gzip
 import io
 import json
+import lzma
+import re
+import shutil
+import zipfile
+from datetime import datetime
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+import xlsxwriter
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rcrnn_jax import UserError
-from rcrnn_jax.data import delimited
-from rcrnn_jax.data.columns import USUAL_NAMES, find_columns
-from rcrnn_jax.data.tables import read_table, write_table
+from rcrnn_jax import UserError, get_config
+from rcrnn_jax.data.cells import read_cells
+from rcrnn_jax.tables.columns import USUAL_NAMES, find_columns
+from rcrnn_jax.tables.reading import read_table
+from rcrnn_jax.tables.writing import WRITABLE, check_output, write_table
 
 AUTO = dict.fromkeys(USUAL_NAMES)
 HEADER = ["id", "user", "text"]
@@ -39,6 +48,16 @@ def read(tmp_path, name, content):
     return read_table(tmp_path / name, AUTO)
 
 
+def workbook(**sheets):
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 1, row)
+    return file.getvalue()
+
+
+RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 FILES = {
     "plain.csv": as_csv(),
     "posts[1].CSV": as_csv(end="\n", quoting=csv.QUOTE_ALL),
@@ -50,7 +69,16 @@ FILES = {
     "windows.csv": as_csv().encode("cp1252"),
     "title.csv": "Export of posts, March\r\n\r\n" + as_csv() + ",,\r\n\r\n",
     "packed.csv.gz": gzip.compress(as_csv().encode()),
-    "lines.jsonl": "\r\n\r\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS),
+    "packed.csv.bz2": bz2.compress(as_csv().encode("cp1252")),
+    "packed.tsv.xz": lzma.compress(as_csv("\t").encode("utf-16")),
+    "lines.jsonl": "\r\n\r\n".join(map(json.dumps, RECORDS)),
+    "lines.json": "\n".join(map(json.dumps, RECORDS)).encode("utf-16"),
+    "list.json": json.dumps(RECORDS, indent=1).encode("utf-8-sig"),
+    "objects.json": "\n".join(json.dumps(record, indent=1) for record in RECORDS),
+    "book.xlsx": workbook(
+        Notes=[["About"]], Posts=[["Export, March"], [], HEADER, *ROWS[:2], []], More=[HEADER, *ROWS[2:]]
+    ),
+    "table.parquet": pd.DataFrame(RECORDS).to_parquet(),
 }
 
 
@@ -102,6 +130,9 @@ def test_long_ids_beside_a_blank_keep_their_digits(tmp_path):
         ("a.jsonl", '{"text": "a"}\n{"text": "b', "line 2 is not one whole JSON object"),
         ("a.parquet", "text", "not a whole Parquet file"),
         ("a.csv.gz", "text", "cannot be read"),
+        ("a.json", '[\n{"text": "a"},\n', "line 3: the JSON is broken or cut off"),
+        ("a.xlsx", "text", "not a whole workbook"),
+        ("a.zip", "text", "not a whole zip"),
         ("a.doc", "text", "format is not known"),
     ],
 )
@@ -110,11 +141,102 @@ def test_bad_files_are_named(tmp_path, name, content, message):
         read(tmp_path, name, content)
 
 
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz")
+
+
 @given(st.text('text,;\t"\r\n a\0', max_size=40))
-def test_any_text_parses_or_is_refused(text):
+def test_any_text_parses_or_is_refused(scratch, text):
     with contextlib.suppress(UserError):
-        header, rows, lines = delimited.parse(text, AUTO, "file")
-        assert [len(row) for row in rows] == [len(header)] * len(lines)
+        table = read(scratch, "any.csv", text)
+        assert all(isinstance(cell, str) for cell in table.frame.to_numpy().ravel())
+        assert len(table.frame) == sum(len(origin.numbers) for origin in table.origins)
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(sorted(FILES)), st.integers(0, 10_000), st.integers(0, 20), st.binary(max_size=4))
+def test_a_damaged_file_is_read_or_refused(scratch, name, at, lost, noise):
+    content = FILES[name] if isinstance(FILES[name], bytes) else FILES[name].encode()
+    at %= len(content)
+    with contextlib.suppress(UserError):
+        assert len(read(scratch, name, content[:at] + noise + content[at + lost :]).frame) > 0
+
+
+@given(
+    st.lists(
+        st.text(st.sampled_from("a '\",;\t\r\n=@-é😀_x0<r>/") | st.characters(codec="utf-8"), min_size=1),
+        min_size=1,
+        max_size=4,
+    ),
+    st.sampled_from(WRITABLE),
+)
+def test_any_posts_come_back_as_they_were_written(scratch, texts, extension):
+    write_table(pd.DataFrame({"text": texts, "predicted": "N"}, dtype=object), scratch / f"out{extension}")
+    assert read_table(scratch / f"out{extension}", AUTO).strings("text") == texts
+
+
+def test_windows_1252_is_known_though_the_first_megabytes_are_ascii(tmp_path):
+    content = "text,label\n" + f"{'a' * 1000},N\n" * 3000 + "café €5,B\n"
+    assert read(tmp_path, "late.csv", content.encode("cp1252")).strings("text")[-1] == "café €5"
+    with pytest.raises(UserError, match="mixes encodings"):
+        read(tmp_path, "mixed.csv", content.replace("a", "é", 9).encode()[:-13] + "é,N\n".encode("cp1252"))
+
+
+def test_a_workbooks_numbers_and_dates_become_text_and_rounded_ids_show(tmp_path):
+    rows = [
+        ["text", "user", "time"],
+        [0, 7, datetime(2024, 3, 4, 15, 30)],
+        [1.5, 2**53 + 2, datetime(2024, 3, 5)],
+    ]
+    table = read(tmp_path, "posts.xlsx", workbook(Posts=rows))
+    assert table.frame.to_numpy().tolist()[0] == ["0", "7", "2024-03-04 15:30:00"]
+    with pytest.raises(UserError, match=r"sheet 'Posts', row 3: the user '9.007.*E\+15' is a rounded number"):
+        read_cells(table, get_config().data, ["text"])
+
+
+def test_a_workbook_holds_strings_and_no_formula(tmp_path):
+    write_table(
+        pd.DataFrame({"id": ["1234567890123456789"] * 3, "text": ["=1+1", "<r>a</r>", "http://a.b"]}),
+        tmp_path / "a.xlsx",
+    )
+    sheet = zipfile.Path(tmp_path / "a.xlsx", "xl/worksheets/sheet1.xml").read_text()
+    assert not re.search("<f>|<v>|hyperlink", sheet)
+    assert read_table(tmp_path / "a.xlsx", AUTO).strings("text") == ["=1+1", "<r>a</r>", "http://a.b"]
+
+
+def test_several_files_and_folders_are_one_table(tmp_path, said):
+    (tmp_path / "all/more").mkdir(parents=True)
+    files = {
+        "a.csv": "text,user\none,7\n",
+        "more/b.jsonl": '{"tweet": "two", "author": 7, "x": 1}',
+        "c.csv": "",
+        "d.png": "",
+        "~$a.xlsx": "",
+    }
+    for name, content in files.items():
+        (tmp_path / "all" / name).write_text(content)
+    archive = Path(shutil.make_archive(tmp_path / "packed", "zip", tmp_path / "all"))
+    for source in (tmp_path / "all", archive, [tmp_path / "all/a.csv", tmp_path / "all"]):
+        table = read_table(source, AUTO)
+        assert {name: table.strings(name) for name in table.frame} == {
+            "text": ["one", "two"],
+            "user": ["7", "7"],
+            "x": ["", "1"],
+        }
+        assert table.where(1).endswith("b.jsonl, line 1")
+    assert "are no tables" in said()
+    with pytest.raises(UserError, match="lies in the folder"):
+        check_output(tmp_path / "all/out.csv", tmp_path / "all")
+    (tmp_path / "all/e.csv").write_text("body,user\nthree,8\n")
+    with pytest.raises(UserError, match=r"e\.csv has none"):
+        read_table(tmp_path / "all", AUTO)
+
+
+def test_bad_rows_are_skipped_and_counted_on_request(tmp_path, said):
+    (tmp_path / "a.csv").write_text("text,label\na,N\nb,c,N\nd\ne,N\n")
+    assert read_table(tmp_path / "a.csv", AUTO, skip_bad_rows=True).strings("text") == ["a", "e"]
+    assert "2 bad rows were skipped" in said()
 
 
 def test_columns_are_found_by_their_usual_names():
@@ -128,7 +250,7 @@ def test_columns_are_found_by_their_usual_names():
 TEXTS = ["@ann hi", "=1+1", "+a", "-b", "'@c", "'tis", "-5", "a\rb\n", "\tx"]
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.jsonl", "out.parquet", "out.csv.gz"])
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.jsonl", "out.parquet", "out.csv.gz", "out.xlsx"])
 def test_our_output_reads_back_the_same(tmp_path, name):
     write_table(pd.DataFrame({"text": TEXTS, "predicted": "N"}), tmp_path / name)
     assert read_table(tmp_path / name, AUTO).strings("text") == TEXTS

@@ -4,16 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rcrnn_jax import UserError, get_config
+from rcrnn_jax.data.cells import read_cells
 from rcrnn_jax.data.posts import arrange
-from rcrnn_jax.data.tables import read_table
 from rcrnn_jax.data.times import parse_times
+from rcrnn_jax.tables.reading import read_table
 
 SETTINGS = get_config().data
 
 
 def arranged(columns, rows):
     records = [dict(zip(columns.split(), row, strict=True)) for row in rows]
-    return arrange(read_table(records, SETTINGS.columns), SETTINGS, ["text"]).posts
+    return arrange(read_cells(read_table(records, SETTINGS.columns), SETTINGS, ["text"]), 61).posts
 
 
 def timelines(columns, rows):

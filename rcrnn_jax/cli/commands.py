@@ -1,16 +1,17 @@
 """One function a command."""
 
 import shlex
-import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import rcrnn_jax
+from rcrnn_jax.cli.display import comparison_table, headline, score_tables
 from rcrnn_jax.console import aligned, log
-from rcrnn_jax.data.tables import check_output, write_stream, write_table
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import write_json
+from rcrnn_jax.files import GUIDELINE, exclusively, write_json
 from rcrnn_jax.runtime import keep_compiled_programs, split_cpu_into_devices
+from rcrnn_jax.tables.writing import check_output, write_table
 
 Overrides = dict[str, str]
 
@@ -18,7 +19,9 @@ Overrides = dict[str, str]
 def train(flags: Namespace, overrides: Overrides) -> None:
     config = rcrnn_jax.get_config(flags.config, overrides)
     keep_compiled_programs()
-    tagger = rcrnn_jax.train(flags.data, config, flags.workdir, data_parallel=flags.data_parallel)
+    tagger = rcrnn_jax.train(
+        flags.data, config, flags.workdir, labels=flags.labels, data_parallel=flags.data_parallel
+    )
     figures, folds = tagger.metrics, tagger.metrics["comparison"]["folds"]
     names = {"test": f"{folds}-fold cross-validation"} if folds else {"dev": "Dev", "test": "Test"}
     splits = [split for split in names if split in figures]
@@ -29,21 +32,22 @@ def train(flags: Namespace, overrides: Overrides) -> None:
 
 
 def predict(flags: Namespace, overrides: Overrides) -> None:
-    if flags.output:
-        check_output(flags.output, flags.data)
     keep_compiled_programs()
-    tagged = rcrnn_jax.load(flags.model).predict(flags.text or flags.data, overrides)
-    if flags.output:
-        write_table(tagged, flags.output)
-    else:
-        write_stream(tagged, sys.stdout.buffer, ".csv")
+    tagger, data = rcrnn_jax.load(flags.model), flags.text or flags.data
+    if not flags.state:
+        return tagger.predict_file(data, flags.output, overrides, shard=flags.shard)
+    check_output(flags.state, data, formats=(".safetensors",))
+    with exclusively(flags.state.parent, f".lock-{flags.state.name}"):
+        state = rcrnn_jax.State.load(flags.state) if flags.state.exists() else rcrnn_jax.State()
+        tagger.predict_file(data, flags.output, overrides, state=state, shard=flags.shard)
+        return state.save(flags.state)
 
 
 def evaluate(flags: Namespace, overrides: Overrides) -> None:
     if flags.output:
-        check_output(flags.output, flags.data, (".json",))
+        check_output(flags.output, flags.data, flags.labels, formats=(".json",))
     keep_compiled_programs()
-    figures = rcrnn_jax.load(flags.model).evaluate(flags.data, overrides, flags.split)
+    figures = rcrnn_jax.load(flags.model).evaluate(flags.data, overrides, flags.split, labels=flags.labels)
     if flags.output:
         write_json(flags.output, figures)
     print(f"{score_tables(figures)}\n{headline(figures)}")
@@ -55,7 +59,7 @@ def sweep(flags: Namespace, overrides: Overrides) -> None:
     if flags.dry_run:
         from rcrnn_jax.sweeps.sweep import dry_run
 
-        return print(dry_run(flags.data, flags.config, flags.workdir, flags.seeds, overrides))
+        return print(dry_run(flags.data, flags.config, flags.workdir, flags.seeds, overrides, flags.labels))
     if not flags.workdir:
         raise UserError("A sweep needs --workdir DIR, unless it is a --dry_run.")
     results = rcrnn_jax.sweep(
@@ -64,6 +68,7 @@ def sweep(flags: Namespace, overrides: Overrides) -> None:
         flags.workdir,
         flags.seeds,
         overrides,
+        labels=flags.labels,
         group_size=flags.group_size,
         shard=flags.shard,
     )
@@ -73,32 +78,91 @@ def sweep(flags: Namespace, overrides: Overrides) -> None:
     return log.info(f"For error bars and plots: rcrnn report --workdir {shlex.quote(flags.workdir)}")
 
 
+def prepare(flags: Namespace, overrides: Overrides) -> None:
+    _check_outputs([flags.output, flags.dropped], flags.data, flags.labels, flags.products, flags.spam_words)
+    _check_new_sheets([flags.sheet, flags.counting_sheet], [flags.output, flags.dropped])
+    options = {
+        name: getattr(flags, name)
+        for name in ("labels", "spam_words", "keep_spam", "keep_users", "drop_retweets")
+    }
+    corpus = rcrnn_jax.prepare(flags.data, flags.products, overrides, **options)
+    statistics, account = corpus.statistics(), corpus.account()
+    drawn = (flags.sheet, flags.sheet_size, False), (flags.counting_sheet, flags.counting_size, True)
+    sheets = {path: corpus.sheet(size, counting) for path, size, counting in drawn if path}
+    guideline = {"Guideline": GUIDELINE.read_text(encoding="utf-8")}
+    for path, frame in {flags.output: corpus.posts, flags.dropped: corpus.dropped, **sheets}.items():
+        if path:
+            write_table(frame, path, guideline if path in sheets else None)
+            log.info(f"Wrote {len(frame):,} rows to {path}.")
+    print(
+        aligned(
+            [["Rows read", f"{sum(account.values()):,}"], *([name, f"{n:,}"] for name, n in account.items())]
+        )
+    )
+    rows = ([name, *(f"{count:,}" for count in counts)] for name, *counts in statistics.itertuples())
+    print("\n" + aligned([["Marked posts", *statistics.columns], *rows]))
+
+
+def agree(flags: Namespace, overrides: Overrides) -> None:
+    _check_outputs([flags.output], flags.labels, flags.settled)
+    _check_new_sheets([flags.disagreements], [flags.output])
+    found = rcrnn_jax.agree(flags.labels[0], flags.labels[1], flags.settled, overrides)
+    for path, frame in ((flags.disagreements, found.disagreements), (flags.output, found.labels)):
+        if path:
+            write_table(frame, path)
+            log.info(f"Wrote {len(frame):,} rows to {path}.")
+    rows = [
+        ["", "posts", "Cohen's kappa"],
+        ["labelled by both", f"{found.posts:,}", f"{found.kappa:.2f}"],
+        ["given a stage by both", f"{found.staged_posts:,}", f"{found.staged_kappa:.2f}"],
+        ["still to settle", f"{len(found.disagreements):,}", ""],
+    ]
+    print(aligned(rows).replace(" nan", "   -"))
+
+
+def _check_outputs(paths: list[Path | None], *inputs: Any) -> None:
+    given = list(filter(None, paths))
+    for path in given:
+        check_output(path, *inputs)
+    if len({path.resolve() for path in given}) < len(given):
+        raise UserError("Two outputs have the same name. Give each its own.")
+
+
+def _check_new_sheets(sheets: list[Path | None], others: list[Path | None]) -> None:
+    """A sheet that exists may hold someone's work."""
+    _check_outputs(sheets + others)
+    for path in filter(Path.exists, filter(None, sheets)):
+        raise UserError(
+            f"{path} exists, and may hold labels. Give the new sheet another name, or delete that one."
+        )
+
+
 def report(flags: Namespace, overrides: Overrides) -> None:
-    if overrides:
-        raise UserError("`report` takes no --config settings: it shows the sweep as it was run.")
+    if flags.data:
+        stages = flags.stages and [stage.strip() for stage in flags.stages.split(",")]
+        options = {"stages": stages, "unhappy": flags.unhappy, "expiry_days": flags.expiry_days}
+        return print(rcrnn_jax.report_funnel(flags.data, flags.workdir, flags.labels, overrides, **options))
+    if overrides or flags.labels or flags.stages:
+        raise UserError("`report` shows a sweep as it was run, with no settings. For a funnel, give --data.")
     page = rcrnn_jax.report(flags.workdir, flags.reference, tensorboard=flags.tensorboard)
-    print(page.with_name("tables.md").read_text(encoding="utf-8"))
+    return print(page.with_name("tables.md").read_text(encoding="utf-8"))
 
 
 def replab(flags: Namespace, overrides: Overrides) -> None:
     from rcrnn_jax.replab import join, score, write_run
-    from rcrnn_jax.replab.files import files_in
 
     if overrides:
         raise UserError("`replab` takes no --config settings.")
     if flags.step == "run":
-        check_output(flags.output, flags.data, (".dat", ".tsv", ".txt"))
+        check_output(flags.output, flags.data, formats=(".dat", ".tsv", ".txt"))
         log.info(f"Wrote {write_run(flags.data, flags.output, flags.split):,} tweets to {flags.output}.")
     elif flags.step == "join":
-        for source in files_in(
-            [*flags.texts, *(flags.train or ()), *(flags.test or ()), *(flags.info or ())]
-        ):
-            check_output(flags.output, source)
+        check_output(flags.output, flags.texts, flags.train, flags.test, flags.info)
         write_table(join(flags.texts, flags.train, flags.test, flags.info), flags.output)
     else:
         figures = score(flags.gold, flags.run, flags.info)
         if flags.output:
-            check_output(flags.output, flags.run, (".json",))
+            check_output(flags.output, flags.run, formats=(".json",))
             write_json(flags.output, figures)
         groups = {"overall": figures["overall"], **figures.get("by_language", {}), **figures["by_entity"]}
         rows = [
@@ -112,35 +176,3 @@ def replab(flags: Namespace, overrides: Overrides) -> None:
             for name, row in groups.items()
         ]
         print(aligned([["", "accuracy", "macro F1", "tweets", "missing"], *rows]))
-
-
-def headline(figures: dict[str, Any]) -> str:
-    over = figures["macro_over"]
-    classes = ", ".join(over) if 0 < len(over) <= 6 else f"{len(over)} classes"
-    return f"macro F1 {figures['macro_f1']:.2f} (over {classes}), accuracy {figures['accuracy']:.2f}"
-
-
-def comparison_table(comparison: dict[str, Any], title: str) -> str:
-    rows = [[title, "macro F1", "95% interval"]]
-    for key, name, sign in (
-        ("model", "this model", ""),
-        ("strong_svm", "strong SVM", ""),
-        ("difference", "difference", "+"),
-    ):
-        interval = " to ".join(f"{end:{sign}z.1f}" for end in comparison[key]["interval"] or ())
-        rows.append([name, f"{comparison[key]['macro_f1']:{sign}z.2f}", interval or "too few users"])
-    return aligned(rows)
-
-
-def score_tables(figures: dict[str, Any]) -> str:
-    """Precision, recall and F1 a class, then the confusion matrix. Long names are numbered there."""
-    per_class = [["", "precision", "recall", "F1", "posts"]] + [
-        [name, *(f"{row[key]:.1f}" for key in ("precision", "recall", "f1")), f"{row['support']:,}"]
-        for name, row in figures["per_class"].items()
-    ]
-    names = columns = figures["labels"]
-    if sum(map(len, names)) > 60:
-        columns = [str(i + 1) for i in range(len(names))]
-        names = [f"{number:>2} {name}" for number, name in zip(columns, names, strict=True)]
-    matrix = [[name, *map(str, row)] for name, row in zip(names, figures["confusion"], strict=True)]
-    return f"{aligned(per_class)}\n\n" + aligned([["gold \\ predicted", *columns], *matrix]) + "\n"

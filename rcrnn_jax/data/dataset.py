@@ -9,13 +9,17 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from rcrnn_jax.console import aligned, log
+from rcrnn_jax.data.cells import read_cells
 from rcrnn_jax.data.folds import FEW_LABELS_FOLDS, Folds, draw_folds, too_few_to_split
 from rcrnn_jax.data.labels import UNLABELLED, Classes, find_none, known_key, label_key, spellings
 from rcrnn_jax.data.posts import Posts, arrange
 from rcrnn_jax.data.splits import SPLITS, assign_splits, lottery
-from rcrnn_jax.data.tables import BUILT_IN_CORPUS, Source, Table, read_table
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import digest
+from rcrnn_jax.files import BUILT_IN_CORPUS, digest
+from rcrnn_jax.tables.columns import find_columns
+from rcrnn_jax.tables.reading import read_table
+from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tables.table import Table
 
 _PAPER_LABELS = set("aidbun")
 _FEW_POSTS = 10
@@ -76,7 +80,9 @@ class Dataset:
 
 def load_dataset(source: Source | None, settings: ConfigDict, may_fold: bool = False) -> Dataset:
     """`settings` is config.data. Without a source, the built-in corpus."""
-    table = read_table(BUILT_IN_CORPUS if source is None else source, settings.columns)
+    table = read_table(
+        BUILT_IN_CORPUS if source is None else source, settings.columns, settings.skip_bad_rows
+    )
     if source is None:
         table = replace(table, name="The built-in corpus (model-written, model-labelled)")
     return make_dataset(table, settings, may_fold)
@@ -84,10 +90,10 @@ def load_dataset(source: Source | None, settings: ConfigDict, may_fold: bool = F
 
 def make_dataset(table: Table, settings: ConfigDict, may_fold: bool = False) -> Dataset:
     """Splits and thins the posts, and tells what it understood. `may_fold`: few labels get folds unasked."""
-    arranged = arrange(table, settings, required=("text", "label"))
-    posts = arranged.posts
+    posts = arrange(read_cells(table, settings, ("text", "label")), settings.gap_days).posts
+    columns = find_columns(list(table.frame), settings.columns, (), table.name)
     log.info(f"{table.name}: {len(posts):,} posts in {posts.starts.sum():,} timelines.")
-    log.info("Columns: " + ", ".join(f"{role} '{column}'" for role, column in arranged.columns.items()) + ".")
+    log.info("Columns: " + ", ".join(f"{role} '{column}'" for role, column in columns.items()) + ".")
 
     names = spellings(posts.label)
     left_out = {known_key(label, names, "data.leave_out") for label in settings.leave_out}

@@ -1,22 +1,16 @@
 """From a table's rows to posts in timelines."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 import pandas as pd
-from ml_collections import ConfigDict
 
 from rcrnn_jax.console import log
-from rcrnn_jax.data.columns import find_columns
+from rcrnn_jax.data.cells import Cells
 from rcrnn_jax.data.labels import label_key
-from rcrnn_jax.data.tables import Table
-from rcrnn_jax.data.times import DAY, parse_times
-from rcrnn_jax.errors import UserError
+from rcrnn_jax.data.times import DAY
 
-MAX_CHARACTERS = 100_000
-_ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d|\d{16}\.0")
 _DEV_NAMES = ("val", "valid", "validation", "development")
 _SPLIT_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(_DEV_NAMES, "dev")
 
@@ -53,27 +47,13 @@ class Posts:
 class Arranged:
     posts: Posts
     post_of_row: np.ndarray  # rows that repeat one post share it
-    columns: dict[str, object]
 
 
-def arrange(table: Table, settings: ConfigDict, required: Sequence[str]) -> Arranged:
-    """Orders the rows into timelines. `settings` is config.data."""
-    columns = find_columns(list(table.frame.columns), settings.columns, required, table.name)
-    blank = [""] * len(table.frame)
-    text = table.strings(columns["text"]) if "text" in columns else blank
-    ids, user, label, split = (
-        [cell.strip() for cell in table.strings(columns[role])] if role in columns else blank
-        for role in ("id", "user", "label", "split")
-    )
-    _check_cells(table, text, user)
-    time = np.zeros(len(text))
-    timed = "time" in columns and "user" in columns
-    if timed:
-        time = parse_times(table.strings(columns["time"]), settings.date_order, table.where)
-        timed = not np.isnan(time).all()
-        time = time if timed else np.zeros(len(text))
-
-    original, label = _merge_repeats(table, ids, user, text, label)
+def arrange(cells: Cells, gap_days: float) -> Arranged:
+    """Orders the rows into timelines."""
+    text, ids, user, split, timed = cells.text, cells.id, cells.user, cells.split, cells.timed
+    time = cells.time if timed else np.zeros(len(cells))
+    original, label = _merge_repeats(cells)
     owner = _codes(user)
     named = _array(user) != ""
     if untimed := (named & np.isnan(time)).sum():
@@ -88,15 +68,13 @@ def arrange(table: Table, settings: ConfigDict, required: Sequence[str]) -> Arra
     part = _codes(splits)
     by_split = np.lexsort((part, owner[order]))  # a split is a wall: no context crosses it
     order, part, splits = order[by_split], part[by_split], splits[by_split]
-    ends = (
-        (np.diff(owner[order]) != 0) | (np.diff(part) != 0) | (np.diff(time[order]) > settings.gap_days * DAY)
-    )
+    ends = (np.diff(owner[order]) != 0) | (np.diff(part) != 0) | (np.diff(time[order]) > gap_days * DAY)
 
     timeline = np.r_[0, ends.cumsum()]
     posts = Posts(_array(text)[order], timeline, _array(user)[order], _array(label)[order], splits, order)
     place = np.empty(len(text), int)
     place[order] = np.arange(len(order))
-    return Arranged(posts, place[original], columns)
+    return Arranged(posts, place[original])
 
 
 def _array(strings: Sequence[str]) -> np.ndarray:
@@ -108,28 +86,13 @@ def _codes(strings: Sequence[str] | np.ndarray) -> np.ndarray:
     return np.fromiter(map(rank.__getitem__, strings), int, len(strings))
 
 
-def _check_cells(table: Table, texts: list[str], users: list[str]) -> None:
-    if len(longest := max(texts, key=len)) > MAX_CHARACTERS:
-        raise UserError(
-            f"{table.where(texts.index(longest))}: the post has {len(longest):,} characters; the limit is "
-            f"{MAX_CHARACTERS:,}. Shorten it, or look for a quote that was never closed."
-        )
-    for user in filter(_ROUNDED.fullmatch, users):
-        raise UserError(
-            f"{table.where(users.index(user))}: the user '{user}' is a rounded number, so different users "
-            "would merge. Export the table again with that column as text."
-        )
-
-
-def _merge_repeats(
-    table: Table, ids: list[str], users: list[str], texts: list[str], labels: list[str]
-) -> tuple[np.ndarray, list[str]]:
+def _merge_repeats(cells: Cells) -> tuple[np.ndarray, list[str]]:
     """The row that stands for each row. Of the rows with one id, user and text, a labelled one does."""
-    original = np.arange(len(ids))
+    ids, labels, original = cells.id, cells.label, np.arange(len(cells))
     if not any(ids) or len(set(ids)) == len(ids):
         return original, labels
     copies: dict[tuple[str, str, str], list[int]] = {}
-    for row, post in enumerate(zip(ids, users, texts, strict=True)):
+    for row, post in enumerate(zip(ids, cells.user, cells.text, strict=True)):
         if post[0]:
             copies.setdefault(post, []).append(row)
     labels, conflicts = list(labels), []
@@ -143,7 +106,7 @@ def _merge_repeats(
     if conflicts:
         log.info(
             f"{len(conflicts):,} repeated posts have labels that disagree, and count as unlabelled "
-            f"(the first: {table.where(conflicts[0])})."
+            f"(the first: {cells.where(conflicts[0])})."
         )
     return original, labels
 

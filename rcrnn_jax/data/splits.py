@@ -10,8 +10,8 @@ import numpy as np
 
 from rcrnn_jax.console import log
 from rcrnn_jax.data.posts import Posts
-from rcrnn_jax.data.tables import Table
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.tables.table import Table
 
 SPLITS = ("train", "dev", "test")
 _HELD_OUT_SHARE = 0.1

@@ -1,7 +1,7 @@
 """Times as exports write them, turned into seconds."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,18 +10,33 @@ from rcrnn_jax.errors import UserError
 
 DAY = 86_400
 _EXCEL_EPOCH = -25_569 * DAY
+_ISO = r"\d{4}-|(?:19|20)\d{6}(?:T|$)"
 _NUMERIC_DATE = re.compile(r"(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})\b(.*)", re.DOTALL)
 # Nothing is guessed: a time needs a year, and a zone's name other than UTC can mean several offsets.
 _HAS_YEAR = r"\d{4}|\d[ -][A-Za-z]{3}[ -]\d\d"
 _ZONE_NAME = r"\b(?!UTC|GMT|SAT|OCT|SEPT|AUGUST)[A-Z]{2,4}T\b"
 
 
-def parse_times(cells: list[str], date_order: str, where: Callable[[int], str]) -> np.ndarray:
-    """Seconds since 1970, NaN for a blank. A time without a zone counts as UTC."""
-    texts = pd.Series([cell.strip() for cell in cells], dtype=object)
+def witnesses(cells: Sequence[str]) -> list[str]:
+    """The few cells that settle how all are read: the largest number, and dates that show their order."""
+    texts = pd.Series([cell.strip() for cell in cells if cell[4:5] != "-"], dtype=object)
+    dates = [date for text in texts if (date := _NUMERIC_DATE.fullmatch(text))]
+    found = [max(dates, key=lambda date: int(date[part]))[0] for part in (1, 2) if dates]
+    values = _values(texts[~texts.str.match(_ISO).astype(bool)])
+    return found + ([texts[values.abs().idxmax()]] if len(values) else [])
+
+
+def parse_times(
+    cells: list[str], date_order: str, where: Callable[[int], str], beside: Sequence[str] = ()
+) -> np.ndarray:
+    """Seconds since 1970, NaN for a blank. A time without a zone counts as UTC.
+
+    For a part of a column, `beside` are the whole column's witnesses.
+    """
+    texts = pd.Series([cell.strip() for cell in (*cells, *beside)], dtype=object)
     seconds = pd.Series(np.nan, texts.index)
     parsers: tuple[Callable[[pd.Series], pd.Series], ...] = (
-        lambda rest: _with_format(rest[rest.str.match(r"\d{4}-|(?:19|20)\d{6}(?:T|$)")], "ISO8601"),
+        lambda rest: _with_format(rest[rest.str.match(_ISO)], "ISO8601"),
         _numbers,
         lambda rest: _with_format(rest[rest.str.match("[A-Z]")], "%a %b %d %H:%M:%S %z %Y"),
         lambda rest: _spelled_out(_year_first(rest, date_order, where)),
@@ -31,12 +46,12 @@ def parse_times(cells: list[str], date_order: str, where: Callable[[int], str]) 
         if rest.empty:
             break
         seconds = seconds.fillna(parser(rest))
-    for row in texts.index[seconds.isna() & (texts != "")]:
+    for row in texts.index[seconds.isna() & (texts != "") & (texts.index < len(cells))]:
         raise UserError(
             f"{where(row)}: '{texts[row][:40]}' cannot be read as a time. Write it like 2024-03-04 15:30 "
             "+01:00, or keep the rows' order with --config.data.columns.time=''."
         )
-    return seconds.to_numpy()
+    return seconds.to_numpy()[: len(cells)]
 
 
 def _with_format(texts: pd.Series, pattern: str) -> pd.Series:
@@ -48,11 +63,15 @@ def _spelled_out(texts: pd.Series) -> pd.Series:
     return _with_format(texts[texts.str.contains(_HAS_YEAR) & ~texts.str.contains(_ZONE_NAME)], "mixed")
 
 
+def _values(texts: pd.Series) -> pd.Series:
+    rounded = texts.str.fullmatch(r"\d[.,]\d{1,5}E\+\d+").astype(bool)  # by a spreadsheet: the order is lost
+    values = pd.to_numeric(texts[~rounded].str.replace(",", "."), errors="coerce").astype(float)
+    return values[np.isfinite(values)]
+
+
 def _numbers(texts: pd.Series) -> pd.Series:
     """Excel's days, or seconds, milli-, micro- or nanoseconds since 1970, told apart by their size."""
-    rounded = texts.str.fullmatch(r"\d[.,]\d{1,5}E\+\d+")  # by a spreadsheet: the order is lost
-    values = pd.to_numeric(texts[~rounded].str.replace(",", "."), errors="coerce").astype(float)
-    values = values[np.isfinite(values)]
+    values = _values(texts)
     if (largest := values.abs().max()) < 1e5:
         return (values * DAY + _EXCEL_EPOCH).round(3)
     return values / 1000 ** sum(largest > limit for limit in (1e11, 1e14, 1e17))

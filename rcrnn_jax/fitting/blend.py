@@ -38,6 +38,17 @@ class Blend(Model):
     def scores(self, posts: Posts) -> np.ndarray:
         return self.decide(self.votes([voter.model.scores(posts) for voter in self.voters]), self.offsets)
 
+    @property
+    def state_size(self) -> int | None:
+        sizes = [voter.model.state_size for voter in self.voters]
+        return None if None in sizes else sum(filter(None, sizes))
+
+    def continued(self, posts: Posts, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = np.split(states, np.cumsum([voter.model.state_size or 0 for voter in self.voters])[:-1], 1)
+        results = [voter.model.continued(posts, own) for voter, own in zip(self.voters, parts, strict=True)]
+        scores, ends = zip(*results, strict=True)
+        return self.decide(self.votes(scores), self.offsets), np.hstack(ends)
+
     def votes(self, scores: Sequence[np.ndarray]) -> np.ndarray:
         return np.sum([voter.vote(own) for voter, own in zip(self.voters, scores, strict=True)], 0)
 

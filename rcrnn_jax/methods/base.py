@@ -27,6 +27,15 @@ class Model(ABC):
         """[posts, classes]. The first of the highest is the prediction."""
 
     @property
+    def state_size(self) -> int | None:
+        """Of what it carries along a timeline. None: it also reads backwards, so it needs timelines whole."""
+        return 0
+
+    def continued(self, posts: Posts, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scores if each timeline goes on from its row of `states`, and the states that they end in."""
+        return self.scores(posts), states
+
+    @property
     def probabilistic(self) -> bool:
         """Whether its scores are probabilities."""
         return False

@@ -105,7 +105,7 @@ class NetworkMethod(Method):
             build(dtype, encoder),
             {name: posts.starts for name, posts in dataset.splits.items()},
         )
-        sizes = config.train.batch_posts, config.train.window
+        sizes = config.train.batch_posts, config.train.window, config.train.min_steps
         train = TrainingSet(
             encoded["train"], starts["train"], dataset.targets["train"], network.encoder, *sizes
         )

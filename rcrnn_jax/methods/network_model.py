@@ -58,11 +58,28 @@ class NetworkModel(Model):
         return self.score_encoded(self.text(posts.text), posts.starts)
 
     def score_encoded(self, posts: Encoded, starts: np.ndarray) -> np.ndarray:
-        """Under the ranking loss the network's own scores; under cross-entropy, probabilities."""
         plan = self.scorer.plan(posts, starts | (not self.reads_context))
-        scores = self.scorer(*self._on_device, plan, len(starts))
+        return self._as_scores(self.scorer(*self._on_device, plan, len(starts)))
+
+    @property
+    def state_size(self) -> int | None:
+        first, *others = self.scorer.network.readers
+        if not (self.reads_context and first.recurrent):
+            return 0
+        return None if others else first.hidden
+
+    def continued(self, posts: Posts, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if not self.state_size:
+            return self.scores(posts), states
+        outputs, states = self.scorer.continued(*self._on_device, self.text(posts.text), posts.starts, states)
+        return self._as_scores(outputs), states
+
+    def _as_scores(self, outputs: np.ndarray) -> np.ndarray:
+        """Under the ranking loss the network's own scores; under cross-entropy, probabilities."""
         return (
-            probabilities(scores) if self.probabilistic else with_none_column(scores, len(self.classes.names))
+            probabilities(outputs)
+            if self.probabilistic
+            else with_none_column(outputs, len(self.classes.names))
         )
 
     @cached_property

@@ -10,11 +10,14 @@ from typing import TypeAlias
 import pandas as pd
 
 from rcrnn_jax.console import log
-from rcrnn_jax.data.columns import plain
-from rcrnn_jax.data.delimited import records
-from rcrnn_jax.data.tables import Source, Table, decode, read_table
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import open_bytes, staged
+from rcrnn_jax.tables.columns import plain
+from rcrnn_jax.tables.decoding import open_text
+from rcrnn_jax.tables.delimited import records
+from rcrnn_jax.tables.reading import read_table
+from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tables.table import Table
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 DIMENSIONS = (
@@ -50,13 +53,13 @@ def files_in(paths: Paths) -> Iterator[Path]:
 def _read(path: Path) -> pd.DataFrame:
     """Columns are named by line 1 if that has `tweet_id`; otherwise they are entity, tweet and label."""
     with open_bytes(path) as file:
-        lines = [line + "\n" for line in decode(file).replace("\r\n", "\n").split("\n")]
+        lines = list(open_text(file)) or [""]
     first = [plain(cell.strip().strip('"')) for cell in lines[0].split("\t")]
     header = first if "tweet_id" in first else [*KEY, "label"]
     if len(first) == 3 and first[1].isdecimal():
         log.info(f"{path}: line 1 is skipped, as RepLab's scorer skips it, though it looks like a tweet's.")
     rows = []
-    for number, cells in records(lines, 1, "\t"):
+    for number, cells in records(lines[1:], 1, "\t"):
         if not any(cells := [cell.strip() for cell in cells]):
             continue
         if len(cells) != len(header) or not cells[header.index("tweet_id")].isdecimal():
@@ -105,11 +108,9 @@ def _column(table: Table, name: str, way_out: str) -> list[str]:
 def write_run(tagged: Source, path: str | os.PathLike[str], split: str = "test") -> int:
     """Writes a run file for one split of a joined table that `predict` has tagged. Returns its tweets."""
     table, joined = read_table(tagged, {}), "Give a table from `rcrnn replab join`"
-    ids, splits = _column(table, "id", joined), _column(table, "split", joined)
-    labels = _column(table, "predicted", "Tag it with `rcrnn predict` first")
-    rows = zip(
-        _column(table, "entity", joined), (each.partition("-")[0] for each in ids), labels, strict=True
-    )
+    columns = (_column(table, name, joined) for name in ("entity", "replab_tweet"))
+    rows = zip(*columns, _column(table, "predicted", "Tag it with `rcrnn predict` first"), strict=True)
+    splits = _column(table, "split", joined)
     if not (chosen := [row for row, own in zip(rows, splits, strict=True) if split in (own, "all")]):
         raise UserError(f"{table.name} has no rows in the split '{split}'. Choose with --split.")
     with staged(Path(path)) as draft, draft.open("w", encoding="utf-8", newline="") as file:

@@ -3,10 +3,10 @@
 import pandas as pd
 
 from rcrnn_jax.console import log
-from rcrnn_jax.data.columns import find_columns, plain
-from rcrnn_jax.data.tables import read_table
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.replab.files import KEY, UNDEFINED, Paths, files_in, read_labels, read_languages
+from rcrnn_jax.tables.columns import find_columns, plain
+from rcrnn_jax.tables.reading import read_table
 
 
 def join(
@@ -31,25 +31,21 @@ def join(
     if info:
         posts["language"] = posts["tweet_id"].map(read_languages(info))
     posts["id"] = posts["tweet_id"] + "-" + posts["entity"]  # a tweet may be labelled for two entities
+    posts["replab_tweet"] = posts["tweet_id"]
     posts["label"] = posts["label"].mask((posts["split"] == "test") & (posts["label"] == UNDEFINED), "")
     columns = [
         name
-        for name in ("id", "user", "time", "text", "label", "split", "entity", "language")
+        for name in ("id", "user", "time", "text", "label", "split", "entity", "language", "replab_tweet")
         if name in posts
     ]
     return posts[columns].fillna("").reset_index(drop=True)
 
 
 def _read_texts(paths: Paths) -> pd.DataFrame:
-    parts = []
-    for path in files_in(paths):
-        table = read_table(path, {})
-        header = list(table.frame)
-        found = find_columns(
-            header, dict.fromkeys(("id", "user", "time", "text")), ("id", "text"), table.name
-        )
-        found |= [("language", name) for name in header if plain(name) in ("language", "lang")]
-        parts.append(pd.DataFrame({role: table.strings(name) for role, name in found.items()}, dtype=object))
-    texts = pd.concat(parts)
+    table = read_table(list(files_in(paths)), {})
+    header = list(table.frame)
+    found = find_columns(header, dict.fromkeys(("id", "user", "time", "text")), ("id", "text"), table.name)
+    found |= [("language", name) for name in header if plain(name) in ("language", "lang")]
+    texts = pd.DataFrame({role: table.strings(name) for role, name in found.items()}, dtype=object)
     texts = texts[texts["text"].map(str.strip) != ""]
     return texts.assign(id=texts["id"].map(str.strip)).drop_duplicates("id").set_index("id")

@@ -1,14 +1,13 @@
-"""The HTML page: one file that needs no network and runs no script."""
+"""A sweep's HTML page."""
 
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from rcrnn_jax.data.labels import UNLABELLED
 from rcrnn_jax.reports import plots, tables
 from rcrnn_jax.reports.summary import Summary
+from rcrnn_jax.reports.templating import fill
 from rcrnn_jax.sweeps.grids import Table
 from rcrnn_jax.sweeps.store import Cell
 
@@ -18,11 +17,9 @@ _ERRORS = 20
 
 
 def render(summary: Summary) -> str:
-    template = jinja2.Template(
-        Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True
-    )
     every = Table("", list(summary.results.cells), summary.tables[0].reference)
-    return template.render(
+    return fill(
+        "sweep.html",
         title=summary.results.folder.path.resolve().name,
         legend=tables.legend(summary),
         tables=zip(tables.result_tables(summary), (_curves(summary, t) for t in summary.tables), strict=True),

@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import precision_recall_curve
@@ -33,7 +35,8 @@ _POINTS = 300
 
 def _finish(figure: Figure, lines: Mapping[str, Artist]) -> str:
     names = [name if len(name) <= 48 else f"{name[:47]}…" for name in lines]
-    figure.legend(list(lines.values()), names, loc="outside right upper", frameon=False)
+    if lines:
+        figure.legend(list(lines.values()), names, loc="outside right upper", frameon=False)
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
@@ -70,4 +73,34 @@ def precision_recall(classes: Mapping[str, tuple[np.ndarray, np.ndarray, tuple[f
         (lines[name],) = panel.plot(100 * recall[kept], 100 * precision[kept], color=colour, linewidth=1.2)
         panel.plot(*point, "o", color=colour, markeredgecolor="white", zorder=3, clip_on=False)
     panel.set(xlabel="Recall", ylabel="Precision", xlim=(0, 100), ylim=(0, 101))
+    return _finish(figure, lines)
+
+
+@_STYLE
+def funnel(counts: pd.DataFrame, kind: str, stages: int) -> str:
+    """A bar a class, grey for those after the stages. `kind` is the column to show: raw or corrected."""
+    figure = Figure((7.5, 0.8 + 0.42 * len(counts)))
+    panel, values = figure.subplots(), counts[kind]
+    errors = [values - counts["low"], counts["high"] - values] if "low" in counts else None
+    colours = [_COLOURS[i % MAX_LINES] if i < stages else "0.6" for i in range(len(counts))]
+    bars = panel.barh(counts["class"], values, xerr=errors, color=colours, capsize=3)
+    panel.bar_label(bars, [f"{value:,.0f}" for value in values], padding=5)
+    panel.set(xlabel=f"Posts, {kind}", ylim=(len(counts) - 0.4, -0.6))
+    panel.margins(x=0.1)
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return _finish(figure, {})
+
+
+@_STYLE
+def over_time(counts: pd.DataFrame, kind: str, stages: int) -> str:
+    figure, lines = Figure((10.5, 3.4)), {}
+    panel = figure.subplots()
+    for index, (name, own) in enumerate(counts.groupby("class", sort=False)):
+        colour = _COLOURS[index % MAX_LINES] if index < stages else "0.6"
+        (lines[name],) = panel.plot(own["group"], own[kind], ".-", color=colour)
+        if "low" in own:
+            panel.fill_between(own["group"], own["low"], own["high"], color=colour, alpha=0.12, linewidth=0)
+    panel.set(ylabel=f"Posts a period, {kind}", ylim=(0, None))
+    panel.xaxis.set_major_locator(locator := AutoDateLocator())
+    panel.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     return _finish(figure, lines)

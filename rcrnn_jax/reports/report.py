@@ -8,12 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from rcrnn_jax.console import log
-from rcrnn_jax.data.tables import write_table
 from rcrnn_jax.errors import UserError, import_extra
 from rcrnn_jax.files import write_text
 from rcrnn_jax.reports import page, tables
 from rcrnn_jax.reports.summary import Summary
 from rcrnn_jax.sweeps.store import Results, SweepFolder
+from rcrnn_jax.tables.writing import write_table
 
 
 def report(

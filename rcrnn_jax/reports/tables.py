@@ -2,9 +2,9 @@
 
 import math
 import re
-from dataclasses import dataclass
 
 from rcrnn_jax.reports.summary import OTHER_MEASURES, Row, Summary
+from rcrnn_jax.reports.templating import Shown
 from rcrnn_jax.statistics import LEVEL
 
 _BLANK = "–"
@@ -23,14 +23,6 @@ _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "γ": r"$\gamma$",
     _BLANK: "--",
 }
-
-
-@dataclass(frozen=True)
-class Shown:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    text_columns: int  # the first ones; the rest hold figures
 
 
 def _number(value: float, sign: str = "") -> str:

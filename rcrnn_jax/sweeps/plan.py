@@ -8,13 +8,13 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.config import flatten, from_settings, get_config
 from rcrnn_jax.data.dataset import Dataset, load_dataset
-from rcrnn_jax.data.tables import Source
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest
 from rcrnn_jax.methods import find_method
 from rcrnn_jax.methods.base import Method
-from rcrnn_jax.runs import effective_settings, identify, matters
+from rcrnn_jax.runs import effective_settings, identify, labelled, matters
 from rcrnn_jax.sweeps.grids import MAX_RUNS, Point, unnamed
+from rcrnn_jax.tables.sources import Source
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,13 @@ class Plan:
         return shares
 
 
-def make_plan(grid: ConfigDict, data: Source | None, seeds: int | None, overrides: Mapping[str, Any]) -> Plan:
+def make_plan(
+    grid: ConfigDict,
+    data: Source | None,
+    seeds: int | None,
+    overrides: Mapping[str, Any],
+    labels: Source | None = None,
+) -> Plan:
     """Checks every config, then reads the data and the vectors, since they are part of a run's identity."""
     overrides, seeds = flatten(overrides), grid.seeds if seeds is None else seeds
     if not 0 < (size := seeds * len(grid.cells) * max(len(grid.tuning), 1)) <= MAX_RUNS:
@@ -79,7 +85,7 @@ def make_plan(grid: ConfigDict, data: Source | None, seeds: int | None, override
     for cell, tuned, config in candidates:
         kind = find_method(config.method)
         if (reading := digest(config.data.to_dict())) not in datasets:
-            datasets[reading] = load_dataset(data, config.data)
+            datasets[reading] = load_dataset(labelled(data, labels, config), config.data)
         common = {
             key: value
             for key, value in effective_settings(config).items()

@@ -14,14 +14,21 @@ from safetensors.numpy import load_file
 
 from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
-from rcrnn_jax.data.tables import write_table
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import digest, read_json, write_arrays, write_json, write_once
+from rcrnn_jax.files import (
+    FORMAT_VERSION,
+    digest,
+    exclusively,
+    read_json,
+    write_arrays,
+    write_json,
+    write_once,
+)
 from rcrnn_jax.methods.base import Fit
-from rcrnn_jax.runs import RunFolder, divergence, exclusively, make_tagger
+from rcrnn_jax.runs import RunFolder, divergence, make_tagger
 from rcrnn_jax.sweeps.grids import Table, shown
 from rcrnn_jax.sweeps.plan import Line, Plan
-from rcrnn_jax.tagger import FORMAT_VERSION
+from rcrnn_jax.tables.writing import write_table
 
 _OTHER_FIGURES = ("dev_accuracy", "test_accuracy", "dev_weighted_f1", "test_weighted_f1")
 

@@ -10,13 +10,13 @@ import pandas as pd
 
 from rcrnn_jax.config import ConfigLike
 from rcrnn_jax.console import log
-from rcrnn_jax.data.tables import Source
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.fitting.jobs import fit_jobs
 from rcrnn_jax.methods.base import Hardware, Job
 from rcrnn_jax.sweeps.grids import load_grid, unnamed
 from rcrnn_jax.sweeps.plan import RunGroup, make_plan
 from rcrnn_jax.sweeps.store import SweepFolder
+from rcrnn_jax.tables.sources import Source
 
 
 def sweep(
@@ -26,6 +26,7 @@ def sweep(
     seeds: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     *,
+    labels: Source | None = None,
     group_size: int | None = None,
     shard: tuple[int, int] = (0, 1),
 ) -> pd.DataFrame:
@@ -39,7 +40,7 @@ def sweep(
     if group_size is not None and group_size < 1:
         raise UserError("group_size must be 1 or more.")
     plan, folder = (
-        make_plan(load_grid(config), data, seeds, overrides or {}),
+        make_plan(load_grid(config), data, seeds, overrides or {}, labels),
         SweepFolder(Path(workdir).absolute()),
     )
     with folder.worker(plan, index, count):
@@ -76,9 +77,10 @@ def dry_run(
     workdir: str | os.PathLike[str] | None,
     seeds: int | None,
     overrides: Mapping[str, Any],
+    labels: Source | None = None,
 ) -> str:
     """The runs by group, each with its state in `workdir`. Nothing is written."""
-    plan, text = make_plan(load_grid(config), data, seeds, overrides), []
+    plan, text = make_plan(load_grid(config), data, seeds, overrides, labels), []
     states: Counter[str] = Counter()
     for number, group in enumerate(plan.groups, 1):
         text.append(f"Group {number}: {_describe(group)}")

@@ -5,7 +5,6 @@ documents, each weighted by PPMI(w, d) = max(0, log(n(w, d) N / (n(w) n(d)))), a
 The documents are read twice, a block at a time, so memory follows the vocabulary and not the corpus.
 """
 
-import io
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -14,11 +13,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rcrnn_jax.data.columns import find_columns
 from rcrnn_jax.data.splits import wording
-from rcrnn_jax.data.tables import read_table
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import format_of, open_bytes
+from rcrnn_jax.tables.columns import find_columns
+from rcrnn_jax.tables.decoding import open_text
+from rcrnn_jax.tables.reading import read_chunks
 from rcrnn_jax.text.ngrams import Words
 
 NONZEROS = 8  # in an index vector; half are +1
@@ -45,14 +45,14 @@ def _identity(text: str) -> str:
 
 def _documents(path: Path) -> Iterator[str]:
     if format_of(path) != ".txt":
-        table = read_table(path, {})
-        yield from table.strings(
-            find_columns(list(table.frame), {"text": None}, ["text"], table.name)["text"]
-        )
+        for table in read_chunks(path, {}):
+            yield from table.strings(
+                find_columns(list(table.frame), {"text": None}, ["text"], table.name)["text"]
+            )
         return
     try:
-        with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as lines:
-            yield from lines
+        with open_bytes(path) as file:
+            yield from open_text(file)
     except (UnicodeError, OSError, EOFError) as error:
         raise UserError(f"{path} cannot be read ({error}). Save it as UTF-8, a document a line.") from error
 

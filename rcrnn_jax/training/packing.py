@@ -78,13 +78,16 @@ class TrainingSet:
         encoder: Encoder,
         batch_posts: int,
         window: int,
+        min_steps: int = 1,
     ) -> None:
         starts = cut_windows(starts, window)
         self.posts, self.gap = posts, encoder.gap
         self.learned = (labels != UNLABELLED) | encoder.semi_supervised  # the posts that have a loss
         rows = fill_rows(starts, self.learned)
         self.lengths = np.where(rows == EMPTY, 0, posts.lengths[rows])
-        self.layout = derive_layout(self.lengths, batch_posts, isinstance(encoder, Transformer))
+        self.layout = derive_layout(
+            self.lengths, min(batch_posts, rows.size // min_steps), isinstance(encoder, Transformer)
+        )
         self._costs = self.layout.costs(self.lengths)
         # One more entry in each, which the index EMPTY reaches.
         self._rows = np.pad(rows, ((0, 1), (0, 0)), constant_values=EMPTY)

@@ -26,7 +26,7 @@ BLOCK = 4096  # posts
 _BATCH_WORDS = 1024
 _FILLED = 0.6875  # a tier's posts have about this share of its length, so the rest gets no positions
 _LANES = 32
-_CARRIED, _FRESH, _NO_POST = BLOCK, BLOCK + 1, BLOCK + 2  # rows after the block's own states
+_CARRIED, _NO_POST = BLOCK, BLOCK + 1  # rows after the block's own states
 
 
 class Schedule(NamedTuple):
@@ -35,7 +35,7 @@ class Schedule(NamedTuple):
     order: Any
     groups: Any  # where each group of up to _LANES independent posts starts in `order`
     count: Any  # of groups
-    previous: Any  # the row that holds each post's incoming state
+    previous: Any  # the row that holds each post's incoming state; for a timeline's first, its own
 
 
 class Block(NamedTuple):
@@ -77,7 +77,7 @@ def _schedule(starts: np.ndarray) -> Schedule:
     depth = here - np.maximum.accumulate(np.where(starts, here, 0))
     order = np.argsort(depth, kind="stable")
     groups = np.flatnonzero((here - np.searchsorted(depth[order], depth[order])) % _LANES == 0)
-    previous = np.where(starts, _FRESH, np.where(here == 0, _CARRIED, here - 1))
+    previous = np.where(starts, here, np.where(here == 0, _CARRIED, here - 1))
 
     def filled(values: np.ndarray, size: int) -> np.ndarray:
         return np.pad(values, (0, size - len(values)), constant_values=_NO_POST).astype(np.int32)
@@ -106,11 +106,18 @@ def _encode(
 
 
 def _read(
-    network: Network, way: int, carried: Array, params: Any, block: Prepared, schedule: Schedule
-) -> tuple[Array, Array]:
+    network: Network,
+    way: int,
+    carried: Array,
+    params: Any,
+    block: Prepared,
+    schedule: Schedule,
+    given: Array | None = None,
+) -> tuple[Array, Array, Array | None]:
+    """The last state and the scores. With states `given` for timelines to start from, every state too."""
     reader, (inputs, scores) = network.bind({"params": params}).readers[way], block
     if not reader.recurrent:
-        return carried, scores
+        return carried, scores, None
 
     step = reader.gru.step
 
@@ -119,9 +126,9 @@ def _read(
         posts = jax.lax.dynamic_slice_in_dim(schedule.order, schedule.groups[group], _LANES)
         return states.at[posts].set(step(states[schedule.previous[posts]], inputs[posts]), mode="drop")
 
-    states = jnp.zeros((_NO_POST, reader.hidden)).at[_CARRIED].set(carried)
+    states = jnp.vstack([jnp.zeros((BLOCK, reader.hidden)) if given is None else given, carried])
     states = jax.lax.fori_loop(0, schedule.count, advance, states)[:BLOCK]
-    return states[-1], scores + reader.output(states)
+    return states[-1], scores + reader.output(states), None if given is None else states
 
 
 def for_one_run(function: Callable[..., Any], own: int, donate: bool = False) -> Callable[..., Any]:
@@ -156,11 +163,27 @@ class Scorer:
             for batches, schedule in blocks:
                 for batch in batches:
                     inputs = encode(inputs, params, features, batch)
-                state, scores = read(state, params, inputs, schedule)
+                state, scores, _ = read(state, params, inputs, schedule)
                 parts.append(np.array(scores))
             scores = np.concatenate(parts, -2)[..., :posts, :]
             totals.append(scores[..., ::-1, :] if reader.backward else scores)
         return np.sum(totals, 0)
+
+    def continued(
+        self, params: Any, features: Array, posts: Encoded, starts: np.ndarray, states: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For one run of a one-way GRU: the outputs from each timeline's state, and those at the ends."""
+        (blocks,), timeline, ends = self.plan(posts, starts), starts.cumsum() - 1, np.roll(starts, -1)
+        (inputs, state), parts, after = self._blank(params, None), [], np.empty_like(states)
+        for first, (batches, schedule) in zip(range(0, len(starts), BLOCK), blocks, strict=True):
+            own, last = timeline[first : first + BLOCK], np.flatnonzero(ends[first : first + BLOCK])
+            for batch in batches:
+                inputs = self._encode[0](inputs, params, features, batch)
+            given = np.pad(states[own], ((0, BLOCK - len(own)), (0, 0)))
+            state, scores, every = self._read[0](state, params, inputs, schedule, given)
+            after[own[last]] = np.asarray(every)[last]
+            parts.append(np.array(scores))
+        return np.concatenate(parts)[: len(starts)], after
 
 
 def with_none_column(scores: np.ndarray, classes: int) -> np.ndarray:

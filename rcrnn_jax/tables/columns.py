@@ -15,33 +15,51 @@ USUAL_NAMES = {
     "label": ("label", "class"),
     "split": ("split",),
 }
+PRODUCT, MARKED = "product", "mentions_product"  # the columns that `prepare` adds
+TITLE_ROWS = 30  # a header is looked for this far down
 
 
 def plain(name: object) -> str:
     return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
 
 
-def header_score(cells: Sequence[str], chosen: ColumnNames) -> int:
-    """How many roles the cells could name; 0 when none of them is a text column."""
+def present(chosen: ColumnNames, header: Sequence[object]) -> dict[str, str | None]:
+    """For names that were meant for another table too: each holds only if this header has it."""
+    names = {"", *map(plain, header)}
+    return {
+        role: name if name is not None and plain(name) in names else None for role, name in chosen.items()
+    }
+
+
+def unmarked(cells: Sequence[object]) -> list[bool]:
+    return [str(cell).strip().casefold() in ("false", "0", "no") for cell in cells]
+
+
+def header_score(cells: Sequence[object], chosen: ColumnNames) -> int:
+    """How many roles the cells could name; 0 for a single one other than the text."""
     names = set(map(plain, cells))
     named = {
         role
         for role, usual in USUAL_NAMES.items()
         if names.intersection(usual) or (chosen.get(role) and plain(chosen[role]) in names)
     }
-    return len(named) if "text" in named else 0
+    return len(named) if "text" in named or len(named) > 1 else 0
+
+
+def candidates(header: Sequence[object], chosen: ColumnNames, role: str) -> list[object]:
+    """The columns that could have this role."""
+    name, taken = chosen.get(role), {plain(name) for name in chosen.values() if name}
+    wanted = set(USUAL_NAMES[role]) - taken if name is None else {plain(name)} if name else set()
+    return [name] if name and name in header else [column for column in header if plain(column) in wanted]
 
 
 def find_columns(
     header: Sequence[object], chosen: ColumnNames, required: Sequence[str], source: str
 ) -> dict[str, object]:
     """The column for each role in `chosen` that the table has."""
-    taken = {plain(name) for name in chosen.values() if name}
     found = {}
     for role, name in ((role, chosen[role]) for role in USUAL_NAMES if role in chosen):
-        wanted = set(USUAL_NAMES[role]) - taken if name is None else {plain(name)} if name else set()
-        matches = [name] if name and name in header else [c for c in header if plain(c) in wanted]
-        way_out = f"--config.data.columns.{role}=NAME"
+        matches, way_out = candidates(header, chosen, role), f"--config.data.columns.{role}=NAME"
         if len(matches) > 1:
             names = " and ".join(f"'{match}'" for match in matches)
             raise UserError(f"{source}: {names} could each be the {role} column. Choose with {way_out}.")

@@ -1,0 +1,184 @@
+"""Every command's flags. Nothing heavy is imported, so `--help` is quick."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from absl.flags import argparse_flags
+
+_POSTS = "tables, exports or folders of posts, or tfds:NAME"
+_OUTPUT = ".csv, .tsv, .xlsx, .jsonl or .parquet"
+_SKIPPING = "--skip_bad_rows leaves out and counts the rows that cannot be read."
+_OVERRIDES = f"Change any setting with --config.KEY=VALUE, as in --config.train.epochs=10. {_SKIPPING}"
+_READING = (
+    f"Name columns with --config.data.columns.ROLE=NAME, as in --config.data.columns.text=body. {_SKIPPING}"
+)
+_FILE: dict[str, Any] = {"metavar": "FILE", "type": Path}
+_FILES: dict[str, Any] = _FILE | {"nargs": "+", "action": "extend"}
+Parser = argparse.ArgumentParser
+
+
+def build_parser() -> Parser:
+    parser = argparse_flags.ArgumentParser(
+        prog="rcrnn", description="Label each post in a user's timeline.", allow_abbrev=False
+    )
+    command = partial(_command, parser.add_subparsers(dest="command", required=True, metavar="COMMAND"))
+    _prepare(command("prepare", "turn an export into a corpus, and draw sheets to label", _READING))
+    _agree(command("agree", "compare two people's labels, and merge them", _READING))
+    _train(command("train", "fit a model on labelled posts, or resume a killed run", _OVERRIDES))
+    _predict(command("predict", "tag posts", _READING))
+    _evaluate(command("evaluate", "score a model on labelled posts", _READING))
+    _sweep(
+        command("sweep", "train a grid of configs over several seeds, or resume or extend one", _OVERRIDES)
+    )
+    _report(command("report", "write the tables and HTML page of a sweep, or of the funnel in tagged posts"))
+    _replab(command("replab", "read, write and score the RepLab campaign's files"))
+    return parser
+
+
+def _command(commands: Any, name: str, summary: str, epilog: str | None = None) -> Parser:
+    return commands.add_parser(
+        name, help=summary, description=summary, epilog=epilog, allow_abbrev=False, inherited_absl_flags=None
+    )
+
+
+def _labelled_posts(parser: Parser, required: bool) -> None:
+    default = "" if required else " (default: the built-in corpus)"
+    parser.add_argument("--data", **_FILES, required=required, help=_POSTS + default)
+    parser.add_argument("--labels", **_FILES, help="sheets of labels, joined to the posts by id or by text")
+
+
+def _model(parser: Parser) -> None:
+    parser.add_argument("--model", metavar="DIR", required=True, help="a run's workdir, or a model folder")
+
+
+def _prepare(parser: Parser) -> None:
+    _labelled_posts(parser, required=True)
+    parser.add_argument("--products", **_FILE, help="a name a line (default: every post is marked)")
+    parser.add_argument("--output", **_FILE, required=True, help=f"the corpus: {_OUTPUT}")
+    parser.add_argument("--dropped", **_FILE, help="also write the other rows, with the reason")
+    parser.add_argument("--spam_words", **_FILE, help="a phrase a line, in place of the built-in list")
+    parser.add_argument("--keep_spam", action="store_true", help="drop no spam")
+    parser.add_argument("--keep_users", action="store_true", help="also those who mention no product")
+    parser.add_argument("--drop_retweets", action="store_true")
+    parser.add_argument(
+        "--sheet", **_FILE, help="an .xlsx sheet of random marked posts, to label and train on"
+    )
+    parser.add_argument("--sheet_size", metavar="N", type=int, default=1500, help="default: 1500")
+    parser.add_argument("--counting_sheet", **_FILE, help="another, which corrects the funnel's counts")
+    parser.add_argument("--counting_size", metavar="N", type=int, default=500, help="default: 500")
+
+
+def _agree(parser: Parser) -> None:
+    parser.add_argument("--labels", **_FILE, nargs=2, required=True, help="the two people's sheets")
+    parser.add_argument("--disagreements", **_FILE, help="write an .xlsx sheet of the posts to settle")
+    parser.add_argument("--settled", **_FILE, help="that sheet, with its label column filled in")
+    parser.add_argument("--output", **_FILE, help="write the merged labels")
+
+
+def _train(parser: Parser) -> None:
+    _labelled_posts(parser, required=False)
+    parser.add_argument(
+        "--config", metavar="PRESET|FILE.py", help="fast (default), best, paper, svm, rae, ..."
+    )
+    parser.add_argument("--workdir", metavar="DIR", required=True, help="where the run and its model go")
+    parser.add_argument("--data_parallel", action="store_true", help="share each step among all devices")
+
+
+def _predict(parser: Parser) -> None:
+    _model(parser)
+    posts = parser.add_mutually_exclusive_group(required=True)
+    posts.add_argument("--data", **_FILES, help=_POSTS)
+    posts.add_argument("--text", action="append", help="one post; may be repeated")
+    parser.add_argument("--output", **_FILE, help=f"{_OUTPUT} (default: CSV on standard output)")
+    parser.add_argument(
+        "--shard", metavar="I/N", type=_shard, default=(0, 1), help="share I of N of the users, from 0"
+    )
+    parser.add_argument(
+        "--state",
+        metavar="FILE.safetensors",
+        type=Path,
+        help="go on from each user's state here, and update it",
+    )
+
+
+def _evaluate(parser: Parser) -> None:
+    _model(parser)
+    _labelled_posts(parser, required=True)
+    parser.add_argument("--output", metavar="FILE.json", type=Path, help="also write the figures here")
+    parser.add_argument(
+        "--split", choices=("train", "dev", "test", "all"), help="default: test if the table has it, else all"
+    )
+
+
+def add_sweep_flags(parser: Parser) -> None:
+    """The flags that say what a sweep is. The launchers take them too."""
+    parser.add_argument("--config", metavar="GRID|FILE.py", required=True, help="paper_tables, a preset, ...")
+    _labelled_posts(parser, required=False)
+    parser.add_argument("--seeds", metavar="N", type=int, help="runs a cell (default: the grid's, usually 5)")
+    parser.add_argument("--workdir", metavar="DIR", help="where the runs and results.csv go")
+    parser.add_argument(
+        "--group_size", metavar="N", type=int, help="runs a device at once (default: what fits)"
+    )
+
+
+def _sweep(parser: Parser) -> None:
+    add_sweep_flags(parser)
+    parser.add_argument(
+        "--dry_run", action="store_true", help="list the runs and their groups; train nothing"
+    )
+    parser.add_argument("--shard", metavar="I/N", type=_shard, default=(0, 1), help="share I of N, from 0")
+
+
+def _report(parser: Parser) -> None:
+    parser.add_argument(
+        "--workdir", metavar="DIR", required=True, help="the sweep's folder, or one for the funnel"
+    )
+    sweep = parser.add_argument_group("a sweep")
+    sweep.add_argument("--reference", metavar="CELL", help="compare with this cell, not the grid's choice")
+    sweep.add_argument("--tensorboard", action="store_true", help="also write learning curves for it")
+    funnel = parser.add_argument_group("a funnel")
+    funnel.add_argument("--data", **_FILES, help="posts that `predict` has tagged")
+    funnel.add_argument(
+        "--labels", **_FILES, help="a random labelled sample of them, which corrects the counts"
+    )
+    funnel.add_argument(
+        "--stages", metavar="A,B,...", help="the classes that are stages, in order (default: A,I,D,B)"
+    )
+    funnel.add_argument(
+        "--unhappy", metavar="CLASS", help="the class that is a flag beside them (default: U)"
+    )
+    funnel.add_argument(
+        "--expiry_days", metavar="N", type=float, default=61, help="how long a stage holds (default: 61)"
+    )
+
+
+def _replab(parser: Parser) -> None:
+    step = partial(_command, parser.add_subparsers(dest="step", required=True, metavar="STEP"))
+    join = step("join", "join RepLab's labels to the tweets' texts, as a table to train on")
+    join.add_argument(
+        "--texts", **_FILES, required=True, help="tables or exports with each tweet's id and text"
+    )
+    join.add_argument("--train", **_FILES, help="gold or label files, or folders of them")
+    join.add_argument("--test", **_FILES, help="the same, for the test split")
+    join.add_argument("--output", **_FILE, required=True, help=_OUTPUT)
+
+    run = step("run", "write a run file")
+    run.add_argument("--data", **_FILE, required=True, help="the joined table, tagged by `predict`")
+    run.add_argument("--split", choices=("train", "dev", "test", "all"), default="test", help="default: test")
+    run.add_argument("--output", metavar="FILE.dat", type=Path, required=True)
+
+    score = step("score", "score a run file by RepLab's rules")
+    score.add_argument("--gold", **_FILES, required=True, help="gold or label files, or folders of them")
+    score.add_argument("--run", metavar="FILE.dat", type=Path, required=True)
+    score.add_argument("--output", metavar="FILE.json", type=Path, help="also write the figures here")
+    for each in (join, score):
+        each.add_argument("--info", **_FILES, help="tweet_info files, for each tweet's language")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal()):
+        raise argparse.ArgumentTypeError("write it like 0/4")
+    return int(index), int(count)

@@ -1,0 +1,166 @@
+"""TensorFlow Datasets builders. They download nothing and need no TensorFlow; an example is a post."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow_datasets as tfds
+from ml_collections import ConfigDict
+
+from rcrnn_jax.config import reading_settings
+from rcrnn_jax.corpora import originals
+from rcrnn_jax.data.cells import read_cells
+from rcrnn_jax.data.posts import arrange
+from rcrnn_jax.data.splits import SPLITS
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import BUILT_IN_CORPUS, digest
+from rcrnn_jax.tables.reading import read_table
+from rcrnn_jax.tables.sources import Source
+
+FIELDS = ("id", "user", "time", "text", "label", "split", "entity", "language")  # text; blank where not known
+
+
+class PostsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """A builder's config is named after its files' content, so a changed file is never served stale."""
+
+    VERSION = tfds.core.Version("1.0.0")
+    MANUAL_DOWNLOAD_INSTRUCTIONS = ""
+
+    def __init__(
+        self, path: str | Path | None = None, settings: ConfigDict | None = None, **options: Any
+    ) -> None:
+        """`path` holds the original files; by default, TFDS's manual folder. `settings` is config.data."""
+        root = Path(options.get("data_dir") or tfds.core.constants.DATA_DIR).expanduser()
+        path, self._settings = (
+            Path(path).expanduser() if path else root / "downloads/manual",
+            reading_settings({}),
+        )
+        try:
+            self._files = self.files(path)
+        except FileNotFoundError as error:
+            raise UserError(f"{path} has no {error}. {self.MANUAL_DOWNLOAD_INSTRUCTIONS}") from error
+        if settings is not None and isinstance(self, RcrnnTable):
+            self._settings = settings
+        reading = self._settings.columns.to_dict(), self._settings.date_order, self._settings.skip_bad_rows
+        config = tfds.core.BuilderConfig(name=digest(*reading, *map(_content, self._files)))
+        super().__init__(config=config, file_format="array_record", **options)
+
+    def files(self, path: Path) -> list[Path]:
+        raise NotImplementedError
+
+    def source(self, files: list[Path]) -> Source:
+        return files
+
+    def _info(self) -> Any:
+        features = dict.fromkeys(FIELDS, tfds.features.Text()) | {"row": np.int64}
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=self.__doc__,
+            features=tfds.features.FeaturesDict(features),
+            disable_shuffling=True,
+        )
+
+    def _split_generators(self, _: Any) -> dict[str, Iterator[tuple[int, dict[str, Any]]]]:
+        """Posts without a split are under `train`, with a blank `split` field."""
+        table = read_table(self.source(self._files), self._settings.columns, self._settings.skip_bad_rows)
+        cells = read_cells(table, self._settings, ("text",), dates=True)
+        arranged = arrange(cells, self._settings.gap_days)
+        times = (
+            pd.to_datetime(cells.time, unit="s", utc=True)
+            .round("us")
+            .strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+            .fillna("")
+        )
+        columns = {name: table.strings(name) if name in table.frame else "" for name in FIELDS[-2:]}
+        columns |= {role: getattr(cells, role) for role in FIELDS[:-2]} | {"time": times}
+        frame = pd.DataFrame(columns, dtype=object).map(lambda cell: cell.encode(errors="replace"))
+        homes = pd.Series(arranged.posts.split[arranged.post_of_row]).where(lambda s: s.isin(SPLITS), "train")
+        return {name: self._generate_examples(part) for name, part in frame.groupby(homes)}
+
+    def _generate_examples(self, posts: pd.DataFrame) -> Iterator[tuple[int, dict[str, Any]]]:
+        for row, post in zip(posts.index.tolist(), posts.to_dict("records"), strict=True):
+            yield row, post | {"row": row}
+
+
+def _content(path: Path) -> list[str]:
+    hashes = []
+    for each in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+        with each.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return hashes
+
+
+class RcrnnStarter(PostsBuilder):
+    """The built-in corpus: fictional timelines with purchase stages, model-written and model-labelled."""
+
+    def files(self, path: Path) -> list[Path]:
+        return [BUILT_IN_CORPUS]
+
+
+class RcrnnTable(PostsBuilder):
+    """A table of your own, in any format that the commands read."""
+
+    MANUAL_DOWNLOAD_INSTRUCTIONS = "Name your file or folder, as in tfds:table:posts.csv."
+
+    def files(self, path: Path) -> list[Path]:
+        if not path.exists():
+            raise FileNotFoundError("table")
+        return [path]
+
+
+class RcrnnDailydialog(PostsBuilder):
+    """DailyDialog, with the emotions that Li et al. 2017 labelled. CC BY-NC-SA 4.0."""
+
+    MANUAL_DOWNLOAD_INSTRUCTIONS = (
+        "Get ijcnlp_dailydialog.zip from http://yanran.li/dailydialog and unpack it there, which gives "
+        "train.zip, validation.zip and test.zip. Name another folder with tfds:dailydialog:FOLDER."
+    )
+
+    def files(self, path: Path) -> list[Path]:
+        return originals.dailydialog_files(path)
+
+    def source(self, files: list[Path]) -> Source:
+        return originals.dailydialog(files)
+
+
+class RcrnnSemeval2010(PostsBuilder):
+    """SemEval-2010 Task 8, with the relations that Hendrickx et al. 2010 labelled. CC BY 3.0."""
+
+    MANUAL_DOWNLOAD_INSTRUCTIONS = (
+        "Get SemEval2010_task8_all_data.zip from its organisers (https://aclanthology.org/S10-1006) "
+        "and unpack it there. Name another folder with tfds:semeval2010:FOLDER."
+    )
+
+    def files(self, path: Path) -> list[Path]:
+        return originals.semeval_files(path)
+
+    def source(self, files: list[Path]) -> Source:
+        return originals.semeval(files)
+
+
+class RcrnnReplab(PostsBuilder):
+    """RepLab's tweets, labelled by its annotators: dimensions from the 2014 files, polarity from 2013's."""
+
+    MANUAL_DOWNLOAD_INSTRUCTIONS = (
+        "Get the corpus from http://nlp.uned.es/replab2013 and unpack it there, which gives "
+        "training/labeled and test/labeled. Put tables with each tweet's id and text in texts/. "
+        "Name another folder with tfds:replab:FOLDER."
+    )
+
+    def files(self, path: Path) -> list[Path]:
+        return originals.replab_files(path)
+
+    def source(self, files: list[Path]) -> Source:
+        return originals.replab_posts(files)
+
+
+BUILDERS: dict[str, type[PostsBuilder]] = {
+    "starter": RcrnnStarter,
+    "table": RcrnnTable,
+    "dailydialog": RcrnnDailydialog,
+    "semeval2010": RcrnnSemeval2010,
+    "replab": RcrnnReplab,
+}

@@ -1,0 +1,147 @@
+"""Joining a sheet of labels to the posts that it was drawn from."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+from rcrnn_jax.console import log
+from rcrnn_jax.corpora import open_table
+from rcrnn_jax.data.cells import refuse_rounded
+from rcrnn_jax.data.labels import label_key
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.tables.columns import ColumnNames, find_columns, present
+from rcrnn_jax.tables.reading import read_table
+from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tables.table import Table
+
+DRAWN_FOR, TRAINING, COUNTING = "drawn_for", "training", "counting"
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """A table's cells that matter to a join."""
+
+    table: Table
+    columns: dict[str, object]
+
+    @staticmethod
+    def of(table: Table, chosen: ColumnNames, *required: str) -> "Sheet":
+        header = list(table.frame)
+        roles = {role: name for role, name in present(chosen, header).items() if role != "time"}
+        return Sheet(table, find_columns(header, roles, required, table.name))
+
+    def cells(self, role: str) -> list[str]:
+        if role not in self.columns:
+            return [""] * len(self.table.frame)
+        return list(map(str.strip, self.table.strings(self.columns[role])))
+
+    def drawn_for(self, purpose: str) -> np.ndarray:
+        frame = self.table.frame
+        return (
+            np.array(self.table.strings(DRAWN_FOR)) == purpose
+            if DRAWN_FOR in frame
+            else np.zeros(len(frame), bool)
+        )
+
+
+def read_sheet(source: Source, settings: ConfigDict) -> Sheet:
+    return Sheet.of(read_table(source, settings.columns, settings.skip_bad_rows), settings.columns, "label")
+
+
+@dataclass(frozen=True)
+class Match:
+    row: np.ndarray  # for each post, the row of the sheet that labels it, or -1
+    unmatched: list[int]  # rows of the sheet
+
+    def take(self, cells: list[str]) -> list[str]:
+        return [cells[row] if row >= 0 else "" for row in self.row]
+
+
+def match(posts: Sheet, sheet: Sheet, skipped: np.ndarray | None = None) -> Match:
+    """By id where both have one, and otherwise by a text that only one post has. Tells what did not match."""
+    by_id = "id" in posts.columns and "id" in sheet.columns
+    if not by_id and not ("text" in posts.columns and "text" in sheet.columns):
+        raise UserError(f"{sheet.table.name} and {posts.table.name} share no id or text column to join by.")
+    for side in (sheet, posts) if by_id else ():
+        way_out = "Save that column as text, or join by text with --config.data.columns.id=''"
+        refuse_rounded(side.cells("id"), "id", side.table.where, way_out)
+    own, theirs = _identities(posts, by_id), _identities(sheet, by_id)
+    wanted = {key for post_id, _, text in theirs for key in [("id", post_id) if post_id else ("text", text)]}
+    rows_of: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+    for row, (post_id, _, text) in enumerate(own):
+        for key in wanted.intersection((("id", post_id), ("text", text))):
+            rows_of[key].append(row)
+
+    labels, posts_ids = sheet.cells("label"), posts.cells("id")
+    claims: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
+    faults: defaultdict[str, list[int]] = defaultdict(list)
+    for index, (post_id, user, text) in enumerate(theirs):
+        if not labels[index] or (skipped is not None and skipped[index]):
+            continue
+        found = rows_of["id", post_id] if post_id else rows_of["text", text] if text else []
+        alike = [row for row in found if _alike(text, own[row][2])]
+        alike = [row for row in alike if own[row][1] == user] or alike
+        if not found:
+            faults["match no post"].append(index)
+        elif not alike:
+            faults["have another text than the post with their id"].append(index)
+        elif len({(posts_ids[row] or row, *own[row][1:]) for row in alike}) > 1:
+            faults["match several posts"].append(index)
+        else:
+            claims[tuple(alike)].append(index)
+    source = np.full(len(own), -1)
+    for rows, indexes in claims.items():
+        if len({label_key(labels[index]) for index in indexes}) > 1:
+            faults["conflict with another row's label"] += indexes
+        else:
+            source[list(rows)] = indexes[0]
+    _tell(sheet, faults, len(set(source) - {-1}))
+    return Match(source, faults["match no post"])
+
+
+def _identities(sheet: Sheet, by_id: bool) -> list[tuple[str, str, str]]:
+    ids = sheet.cells("id") if by_id else [""] * len(sheet.table.frame)
+    texts = (" ".join(text.lstrip("'").split()) for text in sheet.cells("text"))
+    return list(zip(ids, sheet.cells("user"), texts, strict=True))
+
+
+def _alike(one: str, other: str) -> bool:
+    """Whether they begin alike. A spreadsheet may have lost a text's emoji and accents, or its end."""
+    first, second = (re.sub(r"&\w+;|[^a-z0-9]", "", text.lower())[:30] for text in (one, other))
+    return first.startswith(second) or second.startswith(first)
+
+
+def _tell(sheet: Sheet, faults: dict[str, list[int]], used: int) -> None:
+    log.info(f"{sheet.table.name}: {used:,} labels are joined to their posts.")
+    for fault, rows in faults.items():
+        places = "; ".join(map(sheet.table.where, sorted(rows)[:3])) + "; ..." * (len(rows) > 3)
+        log.info(f"{len(rows):,} labelled rows {fault}, and are not used ({places}).")
+
+
+def with_labels(data: Source, labels: Source | None, settings: ConfigDict) -> Table:
+    """The posts, with the sheet's labels and splits in place of their own where it has some."""
+    table = open_table(data, settings)
+    if labels is None:
+        return table
+    posts, sheet = Sheet.of(table, settings.columns), read_sheet(labels, settings)
+    counting = sheet.drawn_for(COUNTING)
+    if counting.any():
+        log.info(f"{counting.sum():,} rows were drawn for counting. They are not for training.")
+    found, frame = match(posts, sheet, counting), table.frame.copy(deep=False)
+    if (found.row < 0).all():
+        raise UserError(
+            f"No label of {sheet.table.name} was joined to a post of {table.name}. Check that the label "
+            "column is filled in, and that no spreadsheet has rounded the ids."
+        )
+    for role in sheet.columns.keys() & {"label", "split"}:
+        pairs = list(zip(found.take(sheet.cells(role)), posts.cells(role), strict=True))
+        if changed := sum(bool(new and old) and label_key(new) != label_key(old) for new, old in pairs):
+            log.info(f"For {changed:,} posts the sheet's {role} conflicts with the table's, and replaces it.")
+        frame[posts.columns.get(role, sheet.columns[role])] = pd.Series(
+            [new or old for new, old in pairs], frame.index, object
+        )
+    return replace(table, frame=frame)

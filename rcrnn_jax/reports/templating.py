@@ -1,0 +1,23 @@
+"""HTML pages: each one file that needs no network and runs no script."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A table as it is displayed."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int  # the first ones; the rest hold figures
+
+
+def fill(template: str, **values: Any) -> str:
+    """Every value is escaped."""
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    return jinja2.Environment(loader=loader, autoescape=True).get_template(template).render(**values)

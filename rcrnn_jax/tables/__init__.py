@@ -1,0 +1,1 @@
+"""Files and Python objects as tables, and back. Every cell stays as it was given."""

@@ -1,0 +1,100 @@
+"""A table's cells, with the place that each row came from."""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.tables.columns import ColumnNames
+
+CHUNK_ROWS, CHUNK_BYTES = 2**17, 2**25
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Consecutive rows of one file."""
+
+    name: str
+    unit: str  # line or row
+    numbers: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    frame: pd.DataFrame
+    name: str
+    origins: Sequence[Origin] = ()  # empty: rows are counted from 1
+
+    def where(self, row: int) -> str:
+        for origin in self.origins:
+            if row < len(origin.numbers):
+                return f"{origin.name}, {origin.unit} {origin.numbers[row]}"
+            row -= len(origin.numbers)
+        return f"{self.name}, row {row + 1}"
+
+    def strings(self, column: object) -> list[str]:
+        """A column as text, with '' for missing values."""
+        return [cell if type(cell) is str else cell_text(cell) for cell in self.frame[column].tolist()]
+
+
+def joined(tables: Sequence[Table], name: str) -> Table:
+    """One under the other, with all their columns. Where those differ, no number may become a float."""
+    frames = [table.frame for table in tables]
+    if any(not frame.dtypes.equals(frames[0].dtypes) for frame in frames):
+        frames = [frame.astype(object) for frame in frames]
+    return Table(
+        pd.concat(frames, ignore_index=True), name, [each for table in tables for each in table.origins]
+    )
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and value != value)
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if is_missing(value) else str(value)
+
+
+@dataclass
+class Reading:
+    """One open file, and what its format's reader needs beside it."""
+
+    file: IO[bytes]
+    name: str
+    chosen: ColumnNames  # helps to find the header
+    skip_bad_rows: bool = False
+    skipped: int = 0
+
+    def bad_row(self, line: int, problem: str) -> None:
+        if not self.skip_bad_rows:
+            raise UserError(
+                f"{self.name}, line {line}{problem}, or leave such rows out with --skip_bad_rows."
+            )
+        self.skipped += 1
+
+    def chunks(
+        self, rows: Iterable[tuple[int, Any]], unit: str, header: list[str] | None = None
+    ) -> Iterator[Table]:
+        """Numbered rows as tables of bounded size. Without a header, the rows are dicts."""
+        rows = iter(rows)
+        while chunk := list(itertools.islice(rows, 256)):
+            end = self.file.tell() + CHUNK_BYTES
+            while (
+                len(chunk) < CHUNK_ROWS
+                and self.file.tell() < end
+                and (more := list(itertools.islice(rows, 256)))
+            ):
+                chunk += more
+            frame = pd.DataFrame([row for _, row in chunk], columns=header, dtype=object)
+            yield Table(
+                frame, self.name, [Origin(self.name, unit, np.array([number for number, _ in chunk]))]
+            )

@@ -1,0 +1,123 @@
+"""Writing tables, whole or not at all."""
+
+import csv
+import io
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import format_of, staged, unpacked
+from rcrnn_jax.tables import delimited, workbooks
+from rcrnn_jax.tables.sources import FORMATS, Source, paths_in
+from rcrnn_jax.tables.table import cell_text, is_missing
+
+WRITABLE = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+Chunks = Callable[[], Iterable[pd.DataFrame]]  # frames with the same columns; Parquet asks for them twice
+
+
+def check_output(path: Path, *inputs: Source | None, formats: Sequence[str] = WRITABLE) -> None:
+    """Refuses a bad name before any work is spent."""
+    if format_of(path) not in formats or path.is_dir():
+        raise UserError(f"{path}: give a file name that ends in {', '.join(formats)}.")
+    for given in (each for source in inputs for each in paths_in(source) if each.exists()):
+        if path.exists() and path.samefile(given):
+            raise UserError(f"{path} is the input. Give the output another name.")
+        if path.resolve().is_relative_to(given.resolve()) and format_of(path) in FORMATS:
+            raise UserError(f"{path} lies in the folder that is the input. Write it somewhere else.")
+
+
+@contextmanager
+def creating(path: Path) -> Iterator[IO[bytes]]:
+    with staged(path) as draft, draft.open("wb") as raw, unpacked(raw, path.name, "wb") as file:
+        yield file
+
+
+def write_table(
+    frame: pd.DataFrame, path: str | os.PathLike[str], notes: Mapping[str, str] | None = None
+) -> None:
+    """`notes` are further sheets for a workbook."""
+    with creating(Path(path)) as file:
+        write_chunks(list(frame.columns), lambda: [frame], file, format_of(Path(path)), notes)
+
+
+def write_chunks(
+    header: Sequence[object],
+    chunks: Chunks,
+    file: IO[bytes],
+    extension: str,
+    notes: Mapping[str, str] | None = None,
+) -> None:
+    names = list(map(str, header))
+    if extension == ".parquet":
+        return _write_parquet(names, chunks, file)
+    if extension == ".xlsx":
+        return workbooks.write(names, chunks(), file, notes or {})
+    for text in (_json_lines if extension == ".jsonl" else _delimited)(names, chunks(), extension):
+        # Half of an emoji, as a cut-off post may end in, has no UTF-8. It is written as JSON escapes it.
+        file.write(text.encode(errors="backslashreplace"))
+    return file.flush()
+
+
+def _json_lines(names: list[str], frames: Iterable[pd.DataFrame], _: str) -> Iterator[str]:
+    for frame in frames:
+        for row in zip(*(frame[name].tolist() for name in frame), strict=True):
+            record = {name: None if is_missing(cell) else cell for name, cell in zip(names, row, strict=True)}
+            yield json.dumps(record, ensure_ascii=False, default=str) + "\n"
+
+
+def _delimited(names: list[str], frames: Iterable[pd.DataFrame], extension: str) -> Iterator[str]:
+    def lines(rows: Iterable[Iterable[str]]) -> str:
+        csv.writer(text := io.StringIO(), delimiter="\t" if extension == ".tsv" else ",").writerows(rows)
+        return text.getvalue()
+
+    yield lines([map(delimited.guard, names)])
+    for frame in frames:
+        yield lines(zip(*(_cells(frame[name]) for name in frame), strict=True))
+
+
+def _cells(column: pd.Series) -> Iterable[str]:
+    if column.dtype == "float32":  # scores: Arrow finds their shortest exact form, and quickly
+        import pyarrow as pa
+
+        return pa.array(column, from_pandas=True).cast(pa.string()).fill_null("").to_pylist()
+    return map(delimited.guard, map(cell_text, column.tolist()))
+
+
+def _write_parquet(names: list[str], chunks: Chunks, file: IO[bytes]) -> None:
+    """A column whose values differ in type becomes text."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def type_of(values: pd.Series) -> Any:
+        try:
+            return pa.array(values, from_pandas=True).type
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            return pa.string()
+
+    def array(values: pd.Series, kind: Any) -> Any:
+        if kind == pa.string():
+            return pa.array(
+                (
+                    None if is_missing(v) else cell_text(v).encode(errors="backslashreplace")
+                    for v in values.tolist()
+                ),
+                kind,
+            )
+        return pa.array(values, kind, from_pandas=True)
+
+    seen = [
+        set(kinds) - {pa.null()}
+        for kinds in zip(*([type_of(f[n]) for n in f] for f in chunks()), strict=True)
+    ]
+    kinds = [each.pop() if len(each) == 1 else pa.string() for each in seen]
+    with pq.ParquetWriter(file, pa.schema(zip(names, kinds, strict=True))) as writer:
+        for frame in chunks():
+            writer.write(
+                pa.table([array(frame[n], kind) for n, kind in zip(frame, kinds, strict=True)], names)
+            )

@@ -1,0 +1,88 @@
+"""Sorting more posts than memory holds by user and time, with DuckDB."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from rcrnn_jax.data.cells import Cells
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.tables import table as limits
+
+_TEXTS = ("text", "id", "user", "split")  # as bytes, since half an emoji is no UTF-8
+_SCHEMA = pa.schema([*((name, pa.binary()) for name in _TEXTS), ("time", pa.float64()), ("row", pa.int64())])
+_SETTINGS: dict[str, Any] = {
+    "memory_limit": "400MB",
+    "threads": "2",
+    "autoinstall_known_extensions": "false",
+    "autoload_known_extensions": "false",
+}
+
+
+class Block(NamedTuple):
+    cells: Cells
+    rows: np.ndarray  # in the whole table
+    ends_within_user: bool
+
+
+def by_user(
+    shares: Iterable[tuple[Cells, np.ndarray, int]], folder: Path, cut_users: bool
+) -> Iterator[Block]:
+    """Blocks of whole users. One with more posts than a block holds is cut, if that is allowed."""
+    timed = False
+    with (folder / "posts").open("wb") as file, pa.ipc.new_stream(file, _SCHEMA) as writer:
+        for cells, own, first in shares:
+            texts = [
+                [cell.encode(errors="surrogatepass") for cell in getattr(cells, name)] for name in _TEXTS
+            ]
+            chunk = pa.table([*texts, cells.time, first + np.arange(len(cells))], schema=_SCHEMA)
+            writer.write_table(chunk.take(own), max_chunksize=2048)
+            timed |= cells.timed
+
+    held, rows, size, fullness = list[pa.RecordBatch](), 0, 0, 1.0
+    for batch in _sorted(folder):
+        held.append(batch)
+        rows, size = rows + len(batch), size + batch.nbytes
+        if rows >= fullness * limits.CHUNK_ROWS or size >= fullness * limits.CHUNK_BYTES:
+            posts = pa.Table.from_batches(held)
+            cut, within = _cut(posts, timed, cut_users)
+            if cut:
+                yield _block(posts[:cut], timed, within)
+            held, rows, size = posts[cut:].to_batches(), rows - cut, posts[cut:].nbytes
+            fullness = 1.0 if cut else 2 * fullness
+    if rows:
+        yield _block(pa.Table.from_batches(held), timed, False)
+
+
+def _sorted(folder: Path) -> Iterator[pa.RecordBatch]:
+    try:
+        with (
+            duckdb.connect(config=_SETTINGS | {"temp_directory": str(folder / "sorting")}) as database,
+            pa.OSFile(str(folder / "posts")) as file,
+        ):
+            ordered = database.from_arrow(pa.ipc.open_stream(file)).order('"user", "time", "row"')
+            yield from ordered.to_arrow_reader(min(2048, limits.CHUNK_ROWS))
+    except duckdb.Error as error:
+        raise UserError(
+            f"The posts could not be sorted in {folder.parent} ({error}). Free some space there."
+        ) from error
+
+
+def _cut(posts: pa.Table, timed: bool, cut_users: bool) -> tuple[int, bool]:
+    """The last place where the user changes or, failing that, the time; and whether it was the time."""
+    users, times = posts["user"].to_numpy(), posts["time"].to_numpy()
+    if len(changes := np.flatnonzero((users[1:] != users[:-1]) | (users[1:] == b""))):
+        return int(changes[-1]) + 1, False
+    changes = np.flatnonzero(((times[1:] != times[:-1]) | (not timed)) & cut_users)
+    return (int(changes[-1]) + 1 if len(changes) else 0), True
+
+
+def _block(posts: pa.Table, timed: bool, within: bool) -> Block:
+    text, ids, user, split = (
+        [cell.decode(errors="surrogatepass") for cell in posts[n].to_numpy()] for n in _TEXTS
+    )
+    cells = Cells(text, ids, user, [""] * len(text), split, posts["time"].to_numpy(), timed)
+    return Block(cells, posts["row"].to_numpy(), within)
