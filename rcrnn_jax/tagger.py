@@ -140,7 +140,7 @@ class Tagger:
         settings = self._settings(list(table.frame), overrides, labelled=True)
         posts = arrange(read_cells(table, settings, ("text", "label")), settings.gap_days).posts
         split = split or ("test" if (posts.split == "test").any() else "all")
-        if self.config.data.folds > 1 and split in ("dev", "test") and split not in posts.split:
+        if self.config.data.folds > 1 and (split == "dev" or (split == "test" and split not in posts.split)):
             raise UserError(
                 f"The model was cross-validated and then fitted on all labels, so it has no {split} split. "
                 "Its scores are in metrics.json; evaluate it on new labels."

@@ -29,7 +29,7 @@ _FEW_POSTS = 10
 class Dataset:
     splits: dict[str, Posts]  # train, dev and, if the table has one, test
     classes: Classes
-    posts: Posts  # those of all splits, in the table's order
+    posts: Posts  # those of all splits
     folds: Folds | None = None  # of train; dev then holds the same posts, each scored while it is held out
     parent: "Dataset | None" = None  # the dataset that this is a fold of
     _memo: dict[str, Any] = field(default_factory=dict)
@@ -125,7 +125,7 @@ def make_dataset(table: Table, settings: ConfigDict, may_fold: bool = False) -> 
         raise UserError(f"No '{none}' post is left to train on. Add some, or raise data.keep_none.")
     order = sorted(trained, key=lambda name: (name == none, name.casefold()))
     classes = Classes(tuple(order), none is not None, tuple(names[key] for key in sorted(left_out)))
-    dataset = Dataset(splits, classes, posts[posts.row.argsort()], folds)
+    dataset = Dataset(splits, classes, posts, folds)
     _describe(dataset, table)
     return dataset
 

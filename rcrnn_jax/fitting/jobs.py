@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rcrnn_jax.config import get_config
+from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.fitting.blend import Blend, Voter, is_blend, seed_count
 from rcrnn_jax.fitting.folds import fit_or_cross_validate
@@ -35,6 +36,7 @@ def strong_svm(dataset: Dataset) -> Fit:
     """The preset of that name, fitted once for a dataset."""
 
     def fit() -> Fit:
+        log.info("Fitting the strong SVM.")
         config = get_config("strong_svm")
         method = find_method(config.method)(config, dataset)
         return next(fit_or_cross_validate(method, [Job(config, "the strong SVM")], Hardware()))

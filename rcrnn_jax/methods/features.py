@@ -86,13 +86,20 @@ class Fitted:
 
 
 class FeatureFitter:
-    """Fits features on a training set. All the table's posts are split and counted once, for every fold."""
+    """Fits features on a training set. The table's labelled posts are split and counted once, for every fold.
+
+    The others may be millions, and are never scored: a held-out one stands as an empty post.
+    """
 
     def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
         self.config, self.dataset = config, dataset
         self.labelled = dataset.targets["train"] != UNLABELLED
-        self._rows = {name: np.searchsorted(dataset.posts.row, p.row) for name, p in dataset.splits.items()}
-        self._train = self._rows.pop("train")
+        self._posts = dataset.posts[dataset.posts.label != ""]
+        place = pd.Index(self._posts.row).get_indexer
+        self._rows = {
+            name: place(posts.row) % (len(self._posts) + 1) for name, posts in dataset.splits.items()
+        }
+        self._train = self._rows.pop("train")[self.labelled]
 
     @cached_property
     def tagger(self) -> EntityTagger | None:
@@ -108,12 +115,12 @@ class FeatureFitter:
 
     @property
     def _words(self) -> Words:
-        return self._once(lambda: splitter(self.config, self.tagger)(self.dataset.posts.text), "words")
+        return self._once(lambda: splitter(self.config, self.tagger)([*self._posts.text, ""]), "words")
 
     def ngrams(self, unit: str) -> Fitted:
         longest, settings = _longest(self.config, unit), self.config.linear
         counts, hashes = self._once(lambda: _COUNTERS[unit](self._words, longest), unit, longest)
-        train = counts[self._train[self.labelled]]
+        train = counts[self._train]
         frequency = np.bincount(train.indices, minlength=len(hashes))
         kept = np.flatnonzero(frequency >= settings.min_df)
         rarity = np.log(train.shape[0] / frequency[kept]) + (settings.weighting == "log_tfidf")
@@ -126,11 +133,14 @@ class FeatureFitter:
         from rcrnn_jax.text.indexing import random_indexing
 
         settings, words = self.config.indexing, self._words
-        known, table = random_indexing(
-            words[self._train], self._background, settings.dim, self.config.vectors.keep, seed
+        every = (
+            words[self._train]
+            if self.labelled.all()
+            else splitter(self.config, self.tagger)(self.dataset.splits["train"].text)
         )
+        known, table = random_indexing(every, self._background, settings.dim, self.config.vectors.keep, seed)
         features = Features("vectors", self.config, pd.Index(word_hashes(known)), np.zeros(0, np.float32))
-        chosen = features(words[self._train[self.labelled]])
+        chosen = features(words[self._train])
         slots = [chosen[:, first : first + len(known)] for first in range(0, chosen.shape[1], len(known))]
         filled = np.count_nonzero(table, 1)
         if sum(np.minimum(slot @ filled, settings.dim).sum() for slot in slots) > _MOST_VALUES:

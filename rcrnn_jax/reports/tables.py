@@ -123,7 +123,7 @@ def legend(summary: Summary) -> str:
             f"{summary.comparisons} comparisons, and the intervals have none; * marks p below {LEVEL}."
         )
     if "dev" in split:
-        text += " There is no test split, and dev also chose the epochs and settings, so the scores flatter."
+        text += " There is no test split, so the scores flatter by whatever was chosen on dev."
     if waiting := list(summary.results.status.values()).count("waiting"):
         text += f" The sweep is unfinished: {waiting:,} runs are still to come."
     return text

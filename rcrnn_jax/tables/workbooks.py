@@ -7,6 +7,7 @@ from typing import IO, Any
 
 import pandas as pd
 
+from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables.columns import TITLE_ROWS, header_score
 from rcrnn_jax.tables.table import Reading, Table, cell_text, is_missing
@@ -36,7 +37,9 @@ def read(reading: Reading) -> Iterator[Table]:
     chosen = [
         (name, rows) for name, rows in zip(names, sheets, strict=True) if header_row(rows)[0] == best >= 0
     ]
-    for name, rows in chosen if best > 0 else chosen[:1]:
+    if len(chosen := chosen if best > 0 else chosen[:1]) > 1:
+        log.info(f"{reading.name}: the sheets {', '.join(name for name, _ in chosen)} are read as one table.")
+    for name, rows in chosen:
         first = -header_row(rows)[1]
         header, *body = (tuple(map(_text, row)) for row in rows[first:])
         kept = (

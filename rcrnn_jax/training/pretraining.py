@@ -42,7 +42,10 @@ def train_rbms(presence: sparse.csr_matrix, config: ConfigDict) -> Iterator[tupl
         for layer in below:
             sample = layer.up(sample)
         share = np.clip(np.mean(sample, (0, 1)), 1e-3, 1 - 1e-3)  # a visible unit starts at its own rate
-        kernel = rng.normal(0, 0.01, (len(share), width)).astype(np.float32)
+        reach = 4 * np.sqrt(
+            6 / (len(share) + width)
+        )  # Glorot's, for sigmoids; with less, the signal dies out
+        kernel = rng.uniform(-reach, reach, (len(share), width)).astype(np.float32)
         rbm, errors = RBM(*map(jnp.asarray, (kernel, np.log(share / (1 - share)), np.zeros(width, "f4")))), []
         for _ in range(config.encoder.pretraining):
             epoch = []
