@@ -96,11 +96,27 @@ _DEEP: dict[str, Any] = {
     "vectors.source": "random",
     "sequence.name": "linear",
     "loss.name": "cross_entropy",
-    "train.epochs": 20,
-    "train.patience": 3,
     "train.batch_posts": 64,
+    "train.min_steps": 50,
     "train.window": 1,
     "train.optimizer": "adam",
+}
+_AUTOENCODER: dict[str, Any] = {
+    "encoder.name": "autoencoder",
+    "train.epochs": 6,
+    "train.patience": 0,
+    "train.learning_rate": 0.01,
+    "train.schedule": "linear",
+    "train.l2": 1e-3,
+    "train.word_dropout": 0.2,
+}
+_BELIEF: dict[str, Any] = {
+    "encoder.name": "belief",
+    "encoder.rate": 8.0,
+    "vectors.dim": 1000,
+    "vectors.keep": 4000,
+    "train.epochs": 20,
+    "train.patience": 3,
     "train.learning_rate": 1e-3,
 }
 PRESETS: dict[str, dict[str, Any]] = {
@@ -115,6 +131,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.epochs": 8,
         "train.patience": 0,
         "train.batch_posts": 48,
+        "train.min_steps": 50,
         "train.optimizer": "adam",
         "train.learning_rate": 2e-3,
         "train.schedule": "linear",
@@ -133,6 +150,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.epochs": 4,
         "train.patience": 0,
         "train.batch_posts": 32,
+        "train.min_steps": 50,
         "train.window": 8,
         "train.optimizer": "adam",
         "train.learning_rate": 1e-3,
@@ -162,8 +180,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "replab_run3": _BIGRAMS | {"linear.classifier": "passive_aggressive"},
     "replab_run4": _BIGRAMS | {"linear.classifier": "ridge"},
     "random_indexing": _BIGRAMS | {"linear.ngrams": 0, "indexing.compose": "sum"},
-    "rae": _DEEP | {"encoder.name": "autoencoder", "train.learning_rate": 3e-3},
-    "dbn": _DEEP | {"encoder.name": "belief", "vectors.dim": 1000, "vectors.keep": 4000},
+    "rae": _DEEP | _AUTOENCODER,
+    "dbn": _DEEP | _BELIEF,
 }
 DEFAULT_PRESET = "fast"
 

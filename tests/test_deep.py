@@ -146,7 +146,7 @@ def test_the_autoencoder_learns_and_reads_word_order(fitted):
 
 
 def test_each_rbm_improves_and_the_belief_network_is_a_stack_of_sigmoids_on_presence(fitted, said):
-    tagger = fitted("dbn", {"vectors.dim": 24, "encoder.pretraining": 150, "encoder.rate": 0.5})
+    tagger = fitted("dbn", {"vectors.dim": 24, "encoder.pretraining": 150, "encoder.rate": 2})
     errors = np.array(re.findall(r"RBM \d: reconstruction error ([\d.]+), then ([\d.]+)\.", said()), float)
     assert len(errors) == 3
     assert (errors[:, 1] < 0.9 * errors[:, 0]).all()

@@ -42,6 +42,7 @@ def train_rbms(presence: sparse.csr_matrix, config: ConfigDict) -> Iterator[tupl
         for layer in below:
             sample = layer.up(sample)
         share = np.clip(np.mean(sample, (0, 1)), 1e-3, 1 - 1e-3)  # a visible unit starts at its own rate
+        rate = config.encoder.rate / share.sum()  # the more units are on, the more a step moves their sum
         reach = 4 * np.sqrt(
             6 / (len(share) + width)
         )  # Glorot's, for sigmoids; with less, the signal dies out
@@ -51,7 +52,7 @@ def train_rbms(presence: sparse.csr_matrix, config: ConfigDict) -> Iterator[tupl
             epoch = []
             for batches in chunks():
                 key = jax.random.key(rng.integers(2**31))
-                rbm, error = _descend(rbm, below, batches, key, config.encoder.rate)
+                rbm, error = _descend(rbm, below, batches, key, rate)
                 epoch.append(np.asarray(error))
             errors.append(float(np.mean(epoch)))
         below.append(rbm)
@@ -65,6 +66,6 @@ def belief_weights(posts: Encoded, words: int, config: ConfigDict) -> dict[str, 
     for rbm, errors in train_rbms(sparse.csr_matrix(cells, (len(posts.lengths), words)), config):
         machines.append(jax.device_get(rbm))
         if errors:
-            log.info(f"RBM {len(machines)}: reconstruction error {errors[0]:.3f}, then {errors[-1]:.3f}.")
+            log.info(f"RBM {len(machines)}: reconstruction error {errors[0]:.4f}, then {errors[-1]:.4f}.")
     upper = {f"layer_{i}": {"kernel": m.kernel, "bias": m.hidden_bias} for i, m in enumerate(machines) if i}
     return {"table": machines[0].kernel, "encoder": {"bias": machines[0].hidden_bias, **upper}}
