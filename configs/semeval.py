@@ -2,8 +2,8 @@
 
     rcrnn sweep --config semeval --data tfds:semeval2010 --config.vectors.source=spacy.txt --workdir runs/se
 
-It reads the span between the two nominals. dos Santos et al. 2015 published 84.1 by the official measure, with
-whole sentences and position embeddings. docs/results.md has this grid's score.
+It reads the span between the two nominals. dos Santos et al. 2015 published 84.1 by the official measure,
+with whole sentences and position embeddings. docs/results.md has this grid's score.
 """
 
 from ml_collections import ConfigDict
