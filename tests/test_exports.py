@@ -109,6 +109,12 @@ def test_an_archive_is_one_user_and_only_its_tweets_are_read(tmp_path):
         posts_in(data / "tweets.js")
 
 
+def test_a_row_of_ones_own_is_not_taken_for_a_services(tmp_path):
+    row = {"body": "mine", "thread": [{"post": {}}], "posts": [], "author": {"username": "u"}}
+    (tmp_path / "a.json").write_text(json.dumps(row).replace(", ", ",\n"))
+    assert read_table(tmp_path / "a.json", {}).frame.to_dict("records") == [row]
+
+
 def test_counts_are_no_posts(tmp_path):
     (tmp_path / "a.jsonl").write_text(
         json.dumps({"data": [{"start": ISO_TIME, "tweet_count": 3}], "meta": {}})

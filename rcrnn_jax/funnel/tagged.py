@@ -72,7 +72,10 @@ def read_tagged(
 
     products = table.strings(PRODUCT) if PRODUCT in table.frame else ""
     texts = {"user": cells.user, "product": products, "id": cells.id, "text": cells.text}
-    times, ordered = pd.to_datetime(cells.time, unit="s").round("ms"), arrange(cells, np.inf).posts
+    times, ordered = (
+        pd.to_datetime(cells.time, unit="s", errors="coerce").round("ms"),
+        arrange(cells, np.inf).posts,
+    )
     posts = pd.DataFrame(texts, dtype=object).assign(time=times, tag=numbers(tags)).iloc[ordered.row]
     # The model errs less on the posts that it was fitted to, so they are strata of their own.
     posts["stratum"] = posts["tag"] + len(classes) * np.isin(ordered.split, ("train", "dev"))

@@ -23,7 +23,7 @@ def read(reading: Reading, owner: Callable[[], str]) -> Iterator[Table]:
     start, head = text.tell(), text.read(_BLOCK)
     text.seek(start)
     listed = _LIST_START.match(head)
-    spread = re.match(r"\s*\{\s*\n", head)  # an object over many lines
+    spread = head.lstrip().partition("\n")[0].rstrip().endswith(("{", "[", '",', "],"))  # over many lines
     found = (
         _values(text, reading, listed.end() if listed else 0) if listed or spread else _lines(text, reading)
     )
@@ -34,7 +34,7 @@ def _rows(found: Numbered, reading: Reading, owner: Callable[[], str]) -> Number
     for line, value in found:
         try:
             posts = posts_in(value, owner) if isinstance(value, dict) else None
-        except (AttributeError, KeyError, TypeError):
+        except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
             posts = None
         if posts is None:
             reading.bad_row(line, " is neither a row nor a whole post. Mend or delete it")

@@ -6,6 +6,7 @@ from typing import Any
 Json = dict[str, Any]
 _ADDED_BY_HAND = ("label", "class", "split")
 _V1_NOTICES = {"delete", "limit", "scrub_geo", "status_withheld", "user_withheld", "disconnect", "warning"}
+_BLUESKY_NESTS = ("thread", "feed", "posts", "parent", "post", "replies")
 _V2_PAGE = {"data", "includes", "errors", "meta", "matching_rules", "__twarc"}
 _V2_TWEET = {"__twarc", "referenced_tweets", "edit_history_tweet_ids", "note_tweet"}
 
@@ -26,13 +27,9 @@ def posts_in(record: Json, owner: Callable[[], str]) -> list[Json]:
         return list(map(_v1, record["statuses"]))
     if record.keys() <= _V2_PAGE and not isinstance(record.get("data"), str):
         return _v2_page(record)
-    if (
-        isinstance(record.get("referenced_tweets"), list)
-        or "username" in author
-        or ("text" in record and not _V2_TWEET.isdisjoint(record))
-    ):
+    if "text" in record and ("username" in author or not _V2_TWEET.isdisjoint(record)):
         return [_v2(record, {}, {})]
-    if any(isinstance(record.get(key), dict | list) for key in ("thread", "feed", "posts", "post", "record")):
+    if _is_bluesky(record):
         return list(_bluesky(record))
     return [] if record.keys() <= _V1_NOTICES else [record]
 
@@ -84,6 +81,18 @@ def _v2(tweet: Json, users: Mapping[str, Json], tweets: Mapping[str, Json]) -> J
     return _row(tweet, tweet["id"], handle(tweet), tweet.get("author_id"), tweet.get("created_at"), whole)
 
 
+def _is_bluesky(node: Any) -> bool:
+    """A row of the user's own may have a `thread` or `posts` too."""
+    if not isinstance(node, dict):
+        return False
+    inner = (node.get(key) for key in _BLUESKY_NESTS)
+    return (
+        ("uri" in node and isinstance(node.get("record"), dict))
+        or ([] in (node.get("feed"), node.get("posts")) and len(node.keys() - {"cursor", "hitsTotal"}) == 1)
+        or any(_is_bluesky(each[0] if isinstance(each, list) and each else each) for each in inner)
+    )
+
+
 def _bluesky(node: Json) -> Iterator[Json]:
     """A thread gives a post's parents and replies too. A feed's item gives its post alone."""
     if "record" in node:
@@ -96,7 +105,7 @@ def _bluesky(node: Json) -> Iterator[Json]:
         key, text = reason.get("uri") or f"{post['id']} {by['did']}", _retweet(post["user"], post["text"])
         yield _row(node, key, by.get("handle"), by["did"], reason["indexedAt"], text)
     else:
-        for key in ("thread", "feed", "posts", "parent", "post", "replies"):
+        for key in _BLUESKY_NESTS:
             inner = node.get(key) or []
             for each in inner if isinstance(inner, list) else [inner]:
                 yield from _bluesky(each)

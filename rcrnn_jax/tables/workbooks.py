@@ -61,31 +61,34 @@ def write(
     """Text is always a string cell, so nothing runs and no id is rounded. Each note gets a sheet."""
     import xlsxwriter
 
-    with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
-        sheet, wrapped = book.add_worksheet("Posts"), book.add_format({"text_wrap": True, "num_format": "@"})
-        sheet.freeze_panes(1, 0)
-        for column, name in enumerate(header):
-            sheet.set_column(
-                column, column, 90 if name == "text" else 21, wrapped if name == "text" else None
-            )
-        rows = (zip(*(frame[name].tolist() for name in frame), strict=True) for frame in frames)
-        for number, row in enumerate(itertools.chain([header], itertools.chain.from_iterable(rows))):
-            if number == _MOST_ROWS:
-                raise UserError(f"A workbook holds {_MOST_ROWS - 1:,} rows at most. Write CSV or Parquet.")
-            for column, cell in enumerate(row):
-                if type(cell) in (int, float) and abs(cell) < _SHOWN_WHOLE:
-                    sheet.write_number(number, column, cell)
-                elif not is_missing(cell) and (text := cell_text(cell)):
-                    if len(text := text.encode(errors="backslashreplace").decode()) > _LONGEST_CELL:
-                        raise UserError(
-                            f"Row {number} has a cell too long for a workbook. Write CSV or Parquet."
-                        )
-                    _write_text(sheet, number, column, text)
-        for name, note in notes.items():
-            page = book.add_worksheet(name)
-            page.set_column(0, 0, 160, wrapped)
-            for number, line in enumerate(note.splitlines()):
-                _write_text(page, number, 0, line)
+    try:
+        with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
+            _fill(book, header, frames, notes)
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise OSError(str(error)) from error
+
+
+def _fill(book: Any, header: Sequence[str], frames: Iterable[pd.DataFrame], notes: Mapping[str, str]) -> None:
+    sheet, wrapped = book.add_worksheet("Posts"), book.add_format({"text_wrap": True, "num_format": "@"})
+    sheet.freeze_panes(1, 0)
+    for column, name in enumerate(header):
+        sheet.set_column(column, column, 90 if name == "text" else 21, wrapped if name == "text" else None)
+    rows = (zip(*(frame[name].tolist() for name in frame), strict=True) for frame in frames)
+    for number, row in enumerate(itertools.chain([header], itertools.chain.from_iterable(rows))):
+        if number == _MOST_ROWS:
+            raise UserError(f"A workbook holds {_MOST_ROWS - 1:,} rows at most. Write CSV or Parquet.")
+        for column, cell in enumerate(row):
+            if type(cell) in (int, float) and abs(cell) < _SHOWN_WHOLE:
+                sheet.write_number(number, column, cell)
+            elif not is_missing(cell) and (text := cell_text(cell)):
+                if len(text := text.encode(errors="backslashreplace").decode()) > _LONGEST_CELL:
+                    raise UserError(f"Row {number} has a cell too long for a workbook. Write CSV or Parquet.")
+                _write_text(sheet, number, column, text)
+    for name, note in notes.items():
+        page = book.add_worksheet(name)
+        page.set_column(0, 0, 160, wrapped)
+        for number, line in enumerate(note.splitlines()):
+            _write_text(page, number, 0, line)
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str) -> None:
