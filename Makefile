@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/rcrnn train --workdir runs/demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: install
 	$(BIN)/ruff check .

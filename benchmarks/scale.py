@@ -1,9 +1,11 @@
-"""The time and peak memory of commands on large, shuffled inputs made from a table's texts.
+"""The time and peak memory of commands on large inputs made from a table's texts.
 
+    python benchmarks/scale.py repeat TABLE MODEL    the table, repeated to a million posts, file to file
     python benchmarks/scale.py predict TABLE MODEL   500,000 posts and five million, file to file
     python benchmarks/scale.py indexing TABLE        random indexing with a million background posts
 
-Each post joins halves of two of the table's texts and adds a random word, so the vocabulary keeps growing.
+In the last two, rows are in random order, and each post joins halves of two texts around a random hashtag.
+So the vocabulary keeps growing.
 """
 
 import os
@@ -49,6 +51,14 @@ def measure(name: str, posts: int, *words: object) -> float:
     return seconds
 
 
+def repeat(folder: Path, table: str, model: str) -> None:
+    frame, posts = pd.read_csv(table, dtype=str), folder / "posts.csv"
+    copies = [frame.assign(user=f"{i} " + frame["user"]) for i in range(-(-10 * PIECE // len(frame)))]
+    pd.concat(copies).drop(columns="id").to_csv(posts, index=False)
+    files = "--data", posts, "--output", folder / "out.csv"
+    measure("predict", len(copies) * len(frame), "predict", "--model", model, *files)
+
+
 def predict(folder: Path, table: str, model: str) -> None:
     seconds, posts = [], folder / "posts.csv"
     for size in (PIECE, 5 * PIECE, 50 * PIECE):  # the first also fills the compile cache
@@ -73,4 +83,4 @@ def indexing(folder: Path, table: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        {"predict": predict, "indexing": indexing}[sys.argv[1]](Path(name), *sys.argv[2:])
+        {"repeat": repeat, "predict": predict, "indexing": indexing}[sys.argv[1]](Path(name), *sys.argv[2:])

@@ -68,14 +68,11 @@ def test_mistakes_are_named(mistake, message):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in NAMED_GRIDS.glob("*.py")))
-def test_every_named_grid_builds_on_paper_and_states_its_command(name):
+def test_every_named_grid_builds_and_states_its_command(name):
     loaded = load_grid(name)
-    assert loaded.base == "paper"
-    assert all(
-        get_config("paper", cell.settings | point.settings)
-        for cell in loaded.cells
-        for point in loaded.tuning
-    )
+    assert (loaded.base == "paper") != name.startswith(("replab", "semeval"))
+    tuned = [point.settings for point in loaded.tuning] or [{}]
+    assert all(get_config(loaded.base, cell.settings | each) for cell in loaded.cells for each in tuned)
     assert f"rcrnn sweep --config {name}" in (NAMED_GRIDS / f"{name}.py").read_text(encoding="utf-8")
 
 

@@ -152,7 +152,7 @@ def test_a_two_way_model_streams_whole_timelines_and_carries_no_state(tmp_path):
 
 def test_a_full_disk_leaves_the_old_output_and_the_state(tagger, tmp_path, monkeypatch):
     def half(*_):
-        yield "text\n"
+        yield b"text\n"
         raise OSError(errno.ENOSPC, "No space left on device")
 
     crowd().to_csv(tmp_path / "in.csv", index=False)

@@ -131,7 +131,7 @@ def test_a_failed_save_leaves_nothing(tagger, tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("rcrnn_jax.methods.network.write_arrays", full_disk)
+    monkeypatch.setattr("rcrnn_jax.methods.network_model.write_arrays", full_disk)
     with pytest.raises(OSError, match="No space"):
         tagger.save(tmp_path / "model")
     assert list(tmp_path.iterdir()) == []

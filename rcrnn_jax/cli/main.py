@@ -1,5 +1,6 @@
 """The `rcrnn` command: how it starts and ends."""
 
+import gc
 import io
 import os
 import signal
@@ -46,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the terminal lacks ends no run
-    if argv is None:  # asked to end, as by Slurm, it still clears its scratch files away
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    if argv is None:  # the process is ours
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that scratch files are cleared away
+        gc.set_threshold(100_000)  # each full collection walks every cell of a table
     with reporting_mistakes():
         getattr(commands, flags.command)(flags, parse_overrides(rest))

@@ -63,12 +63,11 @@ class Features:
         if weighting == "presence":
             values = np.ones_like(values)
         elif weighting != "counts":
-            values = (1 + np.log(values) if weighting == "log_tfidf" else values) * self.rarity[
-                counts.indices
-            ]
-            squares = sparse.csr_matrix((values * values, counts.indices, counts.indptr), counts.shape)
-            lengths = np.sqrt(squares @ np.ones(counts.shape[1], np.float32))
-            values = values / np.repeat(np.where(lengths > 0, lengths, 1), np.diff(counts.indptr))
+            values = self.rarity.take(counts.indices)
+            values *= 1 + np.log(counts.data) if weighting == "log_tfidf" else counts.data
+            filled = np.flatnonzero(sizes := np.diff(counts.indptr))
+            lengths = np.sqrt(np.add.reduceat(values * values, counts.indptr[filled]))
+            values *= np.repeat(1 / np.where(lengths > 0, lengths, 1), sizes[filled])
         return sparse.csr_matrix((values, counts.indices, counts.indptr), counts.shape)
 
 

@@ -25,7 +25,7 @@ from rcrnn_jax.text.entities import EntityTagger
 from rcrnn_jax.text.ngrams import WordSplitter
 
 _MAX_ITERATIONS = 5000
-_BLOCK = 8192  # posts whose features are held at once in tagging
+_BLOCK = 4096  # posts whose features are held at once in tagging
 
 
 @dataclass(eq=False)

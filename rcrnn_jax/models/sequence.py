@@ -13,8 +13,8 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.models.gru import GRU
 
-# The GRU's inputs, and the part of the scores that does not pass through it.
-Prepared = tuple[Float[Array, "posts 3*hidden"], Float[Array, "posts outputs"]]
+# The GRU's inputs if there is one, and the part of the scores that does not pass through it.
+Prepared = tuple[Any, Float[Array, "posts outputs"]]
 
 
 class Reader(nn.Module):
@@ -58,7 +58,9 @@ class Reader(nn.Module):
 
     @nn.nowrap
     def blank(self, posts: int) -> Prepared:
-        return jnp.zeros((posts, 3 * self.hidden * self.recurrent)), jnp.zeros((posts, self.outputs))
+        return jnp.zeros((posts, 3 * self.hidden)) if self.recurrent else None, jnp.zeros(
+            (posts, self.outputs)
+        )
 
 
 def build_readers(settings: ConfigDict, outputs: int, output_bias: bool, dtype: Any) -> tuple[Reader, ...]:

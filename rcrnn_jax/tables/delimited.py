@@ -14,6 +14,7 @@ _SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\x1f"  # a table of one column keeps its commas
 _LONGEST_CELL = 2**24
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+RISKY_STARTS = frozenset("'=+-@\t\r")
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*(?:[eE][+-]?\d+)?")
 # Every table of posts that we write has one of these columns.
 _OUR_COLUMNS = {

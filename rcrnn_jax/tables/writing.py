@@ -1,7 +1,6 @@
 """Writing tables, whole or not at all."""
 
-import csv
-import io
+import itertools
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import format_of, staged, unpacked
@@ -18,6 +19,7 @@ from rcrnn_jax.tables.sources import FORMATS, Source, paths_in
 from rcrnn_jax.tables.table import cell_text, is_missing
 
 WRITABLE = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+_ROWS_AT_ONCE = 4096  # of the longest posts too, they stay under the 2 GB of an Arrow array
 Chunks = Callable[[], Iterable[pd.DataFrame]]  # frames with the same columns; Parquet asks for them twice
 
 
@@ -58,40 +60,48 @@ def write_chunks(
         return _write_parquet(names, chunks, file)
     if extension == ".xlsx":
         return workbooks.write(names, chunks(), file, notes or {})
-    for text in (_json_lines if extension == ".jsonl" else _delimited)(names, chunks(), extension):
-        # Half of an emoji, as a cut-off post may end in, has no UTF-8. It is written as JSON escapes it.
-        file.write(text.encode(errors="backslashreplace"))
+    file.writelines(
+        _json_lines(names, chunks()) if extension == ".jsonl" else _delimited(names, chunks(), extension)
+    )
     return file.flush()
 
 
-def _json_lines(names: list[str], frames: Iterable[pd.DataFrame], _: str) -> Iterator[str]:
+def _encoded(text: str) -> bytes:
+    """Half of an emoji, as a cut-off post may end in, has no UTF-8. It is written as JSON escapes it."""
+    return text.encode(errors="backslashreplace")
+
+
+def _json_lines(names: list[str], frames: Iterable[pd.DataFrame]) -> Iterator[bytes]:
     for frame in frames:
         for row in zip(*(frame[name].tolist() for name in frame), strict=True):
             record = {name: None if is_missing(cell) else cell for name, cell in zip(names, row, strict=True)}
-            yield json.dumps(record, ensure_ascii=False, default=str) + "\n"
+            yield _encoded(json.dumps(record, ensure_ascii=False, default=str) + "\n")
 
 
-def _delimited(names: list[str], frames: Iterable[pd.DataFrame], extension: str) -> Iterator[str]:
-    def lines(rows: Iterable[Iterable[str]]) -> str:
-        csv.writer(text := io.StringIO(), delimiter="\t" if extension == ".tsv" else ",").writerows(rows)
-        return text.getvalue()
+def _delimited(names: list[str], frames: Iterable[pd.DataFrame], extension: str) -> Iterator[bytes]:
+    """Arrow joins the cells, several times as fast as `csv`. Its own writer would quote every text."""
+    separator = "\t" if extension == ".tsv" else ","
 
-    yield lines([map(delimited.guard, names)])
-    for frame in frames:
-        yield lines(zip(*(_cells(frame[name]) for name in frame), strict=True))
+    def cells(column: pd.Series) -> pa.Array:
+        if column.dtype == "float32":  # scores, in their shortest exact form
+            return pa.array(column, from_pandas=True).cast(pa.string()).fill_null("")
+        texts = (cell if type(cell) is str else cell_text(cell) for cell in column.tolist())
+        safe = (delimited.guard(text) if text[:1] in delimited.RISKY_STARTS else text for text in texts)
+        plain = pa.array(list(map(_encoded, safe)), pa.string())
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(plain, '"', '""'), '"', "")
+        special = f'[{separator}"\r\n]' + "|^$" * (len(names) == 1)
+        return pc.if_else(pc.match_substring_regex(plain, special), quoted, plain)
 
-
-def _cells(column: pd.Series) -> Iterable[str]:
-    if column.dtype == "float32":  # scores: Arrow finds their shortest exact form, and quickly
-        import pyarrow as pa
-
-        return pa.array(column, from_pandas=True).cast(pa.string()).fill_null("").to_pylist()
-    return map(delimited.guard, map(cell_text, column.tolist()))
+    for frame in itertools.chain([pd.DataFrame([names], dtype=object)], frames):
+        for part in (
+            frame.iloc[first : first + _ROWS_AT_ONCE] for first in range(0, len(frame), _ROWS_AT_ONCE)
+        ):
+            lines = pc.binary_join_element_wise(*(cells(part[name]) for name in part), separator)
+            yield b"\r\n".join([*lines.cast(pa.binary()).to_numpy(zero_copy_only=False), b""])
 
 
 def _write_parquet(names: list[str], chunks: Chunks, file: IO[bytes]) -> None:
     """A column whose values differ in type becomes text."""
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
     def type_of(values: pd.Series) -> Any:
@@ -103,10 +113,7 @@ def _write_parquet(names: list[str], chunks: Chunks, file: IO[bytes]) -> None:
     def array(values: pd.Series, kind: Any) -> Any:
         if kind == pa.string():
             return pa.array(
-                (
-                    None if is_missing(v) else cell_text(v).encode(errors="backslashreplace")
-                    for v in values.tolist()
-                ),
+                (None if is_missing(v) else _encoded(cell_text(v)) for v in values.tolist()),
                 kind,
             )
         return pa.array(values, kind, from_pandas=True)

@@ -5,7 +5,7 @@ different n-grams, the chance that any two share a hash is three in a million.
 """
 
 import hashlib
-import itertools
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,7 +18,7 @@ from scipy import sparse
 from rcrnn_jax.text.entities import EntityTagger, Name
 from rcrnn_jax.text.tokens import Cleaner
 
-_CACHED_CHUNKS = 500_000
+_CACHED_CHUNKS = 200_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -61,24 +61,47 @@ class WordSplitter:
 
     def __init__(self, clean: Cleaner, tagger: EntityTagger | None = None, replace: bool = False) -> None:
         self._tagger, self._replace = tagger, replace
-        self._clean = lru_cache(_CACHED_CHUNKS)(clean)  # for space-delimited chunks, most of which recur
+        self._clean, self._chunks = clean, _ChunkIds(clean)
 
     def __call__(self, texts: Any) -> Words:
-        if self._tagger is None:
-            return Words.of(list(map(self._words, texts)))
-        return Words.of(list(map(self._with_names, texts, self._tagger(texts))))
+        if len(self._chunks) > _CACHED_CHUNKS:
+            self._chunks = _ChunkIds(self._clean)
+        chunks = self._chunks
 
-    def _words(self, text: str) -> list[str]:
-        return list(itertools.chain.from_iterable(map(self._clean, text.lower().split())))
+        def ids(text: str) -> bytes:
+            return b"".join(map(chunks.__getitem__, text.lower().split()))
 
-    def _with_names(self, text: str, names: list[Name]) -> list[str]:
-        if not self._replace:
-            return [*self._words(text), *(kind for *_, kind in names)]
-        words, done = [], 0
-        for start, end, kind in names:
-            words += [*self._words(text[done:start]), kind]
-            done = end
-        return words + self._words(text[done:])
+        def with_names(text: str, names: list[Name]) -> bytes:
+            if not self._replace:
+                return ids(text) + chunks.of_words([kind for *_, kind in names])
+            ends = [0, *(end for _, end, _ in names)]
+            parts = (
+                ids(text[done:start]) + chunks.of_words([kind])
+                for done, (start, _, kind) in zip(ends, names, strict=False)
+            )
+            return b"".join(parts) + ids(text[ends[-1] :])
+
+        posts = list(map(with_names, texts, self._tagger(texts)) if self._tagger else map(ids, texts))
+        own, used = pd.factorize(np.frombuffer(b"".join(posts), np.int32))
+        lengths = np.fromiter(map(len, posts), int, len(posts)) // 4
+        return Words([chunks.words[word] for word in used.tolist()], own, lengths)
+
+
+class _ChunkIds(dict[str, bytes]):
+    """The word ids of each space-delimited chunk, remembered since most recur."""
+
+    def __init__(self, clean: Cleaner) -> None:
+        self._clean, self._ids, self.words = clean, dict[str, bytes](), list[str]()
+
+    def of_words(self, words: list[str]) -> bytes:
+        for word in words:
+            if word not in self._ids:
+                self._ids[word] = len(self.words).to_bytes(4, sys.byteorder)
+                self.words.append(word)
+        return b"".join(map(self._ids.__getitem__, words))
+
+    def __missing__(self, chunk: str) -> bytes:
+        return self.setdefault(chunk, self.of_words(self._clean(chunk)))
 
 
 @lru_cache(_CACHED_CHUNKS)

@@ -16,7 +16,7 @@ from rcrnn_jax.files import digest, read_json, write_arrays
 from rcrnn_jax.text.tokens import Cleaner
 
 Lookup = Callable[[list[str]], list[int]]
-_CACHED_CHUNKS = 500_000
+_CACHED_CHUNKS = 200_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,9 +91,10 @@ def _word_features(network: Network, params: Any, shared: tuple[Table, Array]) -
     return network.apply({"params": params}, *shared, method="word_features")
 
 
-def _blank(network: Network, params: Any, _: None) -> tuple[Prepared, Array]:
+def _blank(network: Network, params: Any, _: None) -> tuple[Prepared, Array | None]:
+    """Without a GRU its parts are None. JAX 0.11 crashes on an empty array that is spread over devices."""
     reader = network.readers[0]
-    return reader.blank(BLOCK), jnp.zeros(reader.hidden)
+    return reader.blank(BLOCK), jnp.zeros(reader.hidden) if reader.recurrent else None
 
 
 def _encode(
