@@ -85,7 +85,11 @@ class NetworkModel(Model):
     @cached_property
     def _on_device(self) -> tuple[Any, jax.Array]:
         """The weights, and the word table with the encoder's first stage folded in."""
-        params, words = jax.device_put(self.params), np.arange(len(self.text.vocabulary), dtype=np.int32)
+        own = self.scorer.network.encoder.for_tagging(self.params.get("encoder", {}))
+        params, words = (
+            jax.device_put({**self.params, "encoder": own}),
+            np.arange(len(self.text.vocabulary), dtype=np.int32),
+        )
         return params, self.scorer.word_features(params, (self.table, words))
 
     @property

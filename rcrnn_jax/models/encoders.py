@@ -27,6 +27,11 @@ class Encoder(nn.Module):
         """Whether it sows the losses `any_post`, which needs no label, and `by_label`, [posts, classes]."""
         return False
 
+    @nn.nowrap
+    def for_tagging(self, params: Any) -> Any:
+        """Its weights, with what need be done to them only once."""
+        return params
+
     def per_word(self, vectors: Float[Array, "tokens dim"]) -> Features:
         """Must map the zero vector, which is padding, to zero."""
         return vectors

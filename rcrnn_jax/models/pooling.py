@@ -21,7 +21,17 @@ def k_max(
     A post owns its length plus `extra` positions. The earlier of equal values wins, and a post with
     fewer than k positions is filled up with zeros.
     """
-    return _forward(maps, posts, k, extra)[0]
+    if k > 1:
+        return _forward(maps, posts, k, extra)[0]
+    # Only the gradient needs to know where a single value lies.
+    return posts.by_tier(
+        lambda starts, lengths, words: _largest(maps, starts, lengths + extra, words + extra)
+    )
+
+
+def _largest(maps: Array, starts: Array, sizes: Array, span: int) -> Float[Array, "posts 1 filters"]:
+    values = maps.at[starts[:, None] + jnp.minimum(jnp.arange(span), sizes[:, None] - 1)].get(mode="clip")
+    return jnp.where(sizes[:, None, None] > 0, values.max(1, keepdims=True), 0)
 
 
 def _either(condition: Array, one: Pick, other: Pick) -> Pick:

@@ -27,6 +27,13 @@ class Transformer(Encoder):
 
     architecture: Architecture = Architecture(0, 0, 0, 0, 0)
 
+    @nn.nowrap
+    def for_tagging(self, params: Any) -> Any:
+        return jax.tree.map_with_path(
+            lambda path, array: array.astype(self.dtype) if path[-1].key.endswith("_kernel") else array,
+            params,
+        )
+
     def per_post(self, features: Array, posts: Packed) -> Array:
         used = jnp.arange(len(posts.tokens)) < posts.lengths.sum()
         return posts.mean(jnp.where(used[:, None], self.states(features, posts), 0))
