@@ -49,7 +49,7 @@ def traced_settings(config: ConfigDict, class_counts: np.ndarray, has_none: bool
 
 def rate_share(step: Array, last_step: Array) -> Array:
     """How much of the learning rate a step gets: up, then down to 0. Without a last step, all of it."""
-    done = (step.astype(jnp.float32) + 0.5) / last_step
+    done = (step.astype(jnp.float32) + 0.5) / jnp.maximum(last_step, 1)
     return jnp.where(last_step > 0, jnp.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)).clip(0), 1)
 
 
