@@ -22,20 +22,21 @@ from rcrnn_jax.methods.base import Hardware, Job
 from rcrnn_jax.methods.network import NetworkMethod
 
 POSTS, BATCH = 1024, 32
+TAGGED = np.tile(np.arange(POSTS), 4)
 
 
-def best_of_two(work: Callable[[], object]) -> float:
+def best_of_two(work: Callable[[], object], posts: int) -> float:
     """Posts a second, after a pass that warms up."""
     ends = []
     for _ in range(3):
         work()
         ends.append(time.perf_counter())
-    return POSTS / np.diff(ends).min()
+    return posts / np.diff(ends).min()
 
 
 def ours(method: NetworkMethod) -> tuple[float, float]:
     (fit,) = method.fit([Job(method.config)], Hardware())
-    tagging = best_of_two(lambda: fit.model.scores(method.dataset.splits["train"]))
+    tagging = best_of_two(lambda: fit.model.scores(method.dataset.splits["train"][TAGGED]), len(TAGGED))
     return POSTS / min(epoch["seconds"] for epoch in fit.history[1:]), tagging
 
 
@@ -68,11 +69,13 @@ def theirs(method: NetworkMethod, dtype: str) -> tuple[float, float]:
 
     @torch.inference_mode()
     def tag() -> torch.Tensor:
-        return torch.cat([scores(batch) for batch in encoded.lengths.argsort().reshape(-1, BATCH)]).cpu()
+        return torch.cat(
+            [scores(batch) for batch in TAGGED[encoded.lengths[TAGGED].argsort()].reshape(-1, BATCH)]
+        ).cpu()
 
-    training = best_of_two(train)
+    training = best_of_two(train, POSTS)
     model.to(getattr(torch, dtype))  # for tagging, the weights need no casting each time
-    return training, best_of_two(tag)
+    return training, best_of_two(tag, len(TAGGED))
 
 
 def contest(flags: argparse.Namespace) -> tuple[float, float]:
