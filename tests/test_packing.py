@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -81,3 +82,10 @@ def test_distinct_words_are_never_cut_off():
     shared = share_words(batch, 11)
     assert shared.words[0][shared.posts.tokens[0]].tolist() == batch.posts.tokens[0].tolist()
     assert share_words(batch, 10) is batch
+
+
+@pytest.mark.parametrize(("posts", "steps"), [(10, 10), (200, 50), (4800, 100)])
+def test_a_small_table_gets_smaller_batches(posts, steps):
+    ones = np.ones(posts, int)
+    train = TrainingSet(Encoded(ones, ones), ones > 0, ones, CNN(), batch_posts=48, window=4, min_steps=50)
+    assert len(train.plan(0, 0)) == steps

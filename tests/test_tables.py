@@ -250,7 +250,9 @@ def test_columns_are_found_by_their_usual_names():
 TEXTS = ["@ann hi", "=1+1", "+a", "-b", "'@c", "'tis", "-5", "a\rb\n", "\tx"]
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.jsonl", "out.parquet", "out.csv.gz", "out.xlsx"])
+@pytest.mark.parametrize(
+    "name", ["out.csv", "out.tsv", "out.jsonl", "out.parquet", "out.csv.gz", "out.xlsx", "out.xlsx.gz"]
+)
 def test_our_output_reads_back_the_same(tmp_path, name):
     write_table(pd.DataFrame({"text": TEXTS, "predicted": "N"}), tmp_path / name)
     assert read_table(tmp_path / name, AUTO).strings("text") == TEXTS

@@ -1,5 +1,6 @@
 """Excel's workbooks."""
 
+import io
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -62,10 +63,13 @@ def write(
     import xlsxwriter
 
     try:
-        with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
+        with xlsxwriter.Workbook(
+            packed := io.BytesIO(), {"constant_memory": True, "use_zip64": True}
+        ) as book:
             _fill(book, header, frames, notes)
     except xlsxwriter.exceptions.FileCreateError as error:
         raise OSError(str(error)) from error
+    file.write(packed.getbuffer())
 
 
 def _fill(book: Any, header: Sequence[str], frames: Iterable[pd.DataFrame], notes: Mapping[str, str]) -> None:
