@@ -8,7 +8,7 @@ the bigram SVM, 83 for the autoencoder, 49 for the belief network and 67.5 for s
 
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import PRESETS
+from rcrnn_jax.presets import PRESETS
 from rcrnn_jax.sweeps.stavicta import FOLDS, bag_of_words, study
 
 CELLS = {

@@ -8,7 +8,7 @@ run 3 66.1 and 48.2, run 4 70.3 and 46.9. The folds are there so that each model
 
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import PRESETS
+from rcrnn_jax.presets import PRESETS
 from rcrnn_jax.sweeps.stavicta import FOLDS, study
 
 CELLS = {

@@ -13,8 +13,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import DEFAULT_PRESET, PRESETS, ConfigLike, call_config_file, checked, flatten
+from rcrnn_jax.config import ConfigLike, call_config_file, checked, flatten
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.presets import DEFAULT_PRESET, PRESETS
 
 MAX_RUNS = 100_000
 _PACKAGE = Path(__file__).parents[1]

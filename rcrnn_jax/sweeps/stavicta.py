@@ -5,7 +5,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import PRESETS, from_settings
+from rcrnn_jax.config import from_settings
+from rcrnn_jax.presets import PRESETS
 from rcrnn_jax.sweeps.grids import Table, grid, variants
 
 FOLDS: dict[str, Any] = {"data.folds": 10}
