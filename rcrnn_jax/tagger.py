@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -54,11 +54,8 @@ class Tagger:
         `overrides` are settings for reading the table, such as {"data.columns.text": "body"}. Timelines go on
         from `state`, which is then brought up to date.
         """
-        draft, table = self._draft(state, (0, 1)), open_table(data, reading_settings(overrides, self.config))
-        tagged = self._tag(table, overrides, draft)
-        if state is not None and draft is not None:
-            state.adopt(draft)
-        return tagged
+        with self._draft(state, (0, 1)) as draft:
+            return self._tag(open_table(data, reading_settings(overrides, self.config)), overrides, draft)
 
     def predict_file(
         self,
@@ -77,10 +74,11 @@ class Tagger:
             raise UserError(f"There is no shard {shard[0]} of {shard[1]}: they count from 0.")
         if path := Path(output) if output else None:
             check_output(path, data)
-        draft, settings = self._draft(state, shard), reading_settings(overrides, self.config)
+        settings = reading_settings(overrides, self.config)
         chunks = read_chunks(resolve(data, settings), settings.columns, settings.skip_bad_rows)
         head = list(itertools.islice(chunks, 2))
         with (
+            self._draft(state, shard) as draft,
             creating(path) if path else nullcontext(sys.stdout.buffer) as file,
             tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent if path else None) as scratch,
         ):
@@ -92,8 +90,6 @@ class Tagger:
                     itertools.chain(head, chunks), overrides, draft, shard, Path(scratch)
                 )
             write_chunks(header, frames, file, format_of(path) if path else ".csv")
-        if state is not None and draft is not None:
-            state.adopt(draft)
 
     def _tag(self, table: Table, overrides: Mapping[str, Any] | None, state: State | None) -> pd.DataFrame:
         settings = self._settings(list(table.frame), overrides, labelled=False)
@@ -117,12 +113,10 @@ class Tagger:
             for frame, scores in spool.scored(len(self.classes.names))
         )
 
-    def _draft(self, state: State | None, shard: tuple[int, int]) -> State | None:
-        return (
-            None
-            if state is None
-            else state.draft(digest(changed(self.config), vars(self.classes), self.metrics, shard))
-        )
+    def _draft(self, state: State | None, shard: tuple[int, int]) -> AbstractContextManager[State | None]:
+        if state is None:
+            return nullcontext()
+        return state.draft(digest(changed(self.config), vars(self.classes), self.metrics, shard))
 
     def evaluate(
         self,

@@ -7,6 +7,7 @@ import pandas as pd
 import rcrnn_jax
 from rcrnn_jax.cli.main import main
 from rcrnn_jax.data.dataset import load_dataset
+from rcrnn_jax.text.ngrams import Words
 
 CUES = {"B": "bought", "D": "want", "N": "weather"}
 SMALL = {
@@ -53,6 +54,12 @@ def timelines(users=80, seed=0):
 
 def dataset(data, overrides=None):
     return load_dataset(data, rcrnn_jax.get_config(overrides).data)
+
+
+def as_words(posts):
+    """Lists of words, just as they are."""
+    ids, distinct = pd.factorize(np.array([word for post in posts for word in post], object))
+    return Words(list(distinct), ids, np.array([len(post) for post in posts], int))
 
 
 def scores(tagger, data):

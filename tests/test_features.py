@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import scores, timelines
+from helpers import as_words, scores, timelines
 from sklearn.svm import LinearSVC
 
 import rcrnn_jax
@@ -15,7 +15,7 @@ from rcrnn_jax import UserError, get_config
 from rcrnn_jax.text import indexing
 from rcrnn_jax.text.entities import EntityTagger
 from rcrnn_jax.text.indexing import NONZEROS, background_blocks, index_vectors, random_indexing
-from rcrnn_jax.text.ngrams import Words, WordSplitter
+from rcrnn_jax.text.ngrams import WordSplitter
 from rcrnn_jax.text.tokens import Cleaner
 
 
@@ -80,8 +80,8 @@ def test_streamed_vectors_equal_the_projected_ppmi_matrix():
     documents = [text.split() for text in timelines()["text"]]
     documents[3], documents[4] = [], ["rare", "often", "often", *["w1"] * 50]
     documents[5] = ["often"] * 40
-    blocks = [Words.of(documents[:50]), Words.of([]), Words.of(documents[50:120])]
-    words, vectors = random_indexing(Words.of(documents[120:]), lambda: blocks, 64, 30, seed=3)
+    blocks = [as_words(documents[:50]), as_words([]), as_words(documents[50:120])]
+    words, vectors = random_indexing(as_words(documents[120:]), lambda: blocks, 64, 30, seed=3)
     expected = plain_vectors(documents, 64, 3)
     assert set(expected) - set(words) == {"rare"}
     np.testing.assert_allclose(vectors, [expected[word] for word in words], atol=1e-5)

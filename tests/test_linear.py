@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import dataset, scores, timelines
+from helpers import as_words, dataset, scores, timelines
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 
 import rcrnn_jax
 from rcrnn_jax import UserError, get_config
-from rcrnn_jax.text.ngrams import Words, count_characters, count_words
+from rcrnn_jax.text.ngrams import count_characters, count_words
 
 
 class PapersTfidf(TfidfTransformer):
@@ -61,7 +61,7 @@ PIPELINES = {
 
 @given(st.lists(st.lists(st.text("abé😀", min_size=1, max_size=4), max_size=6), min_size=1, max_size=5))
 def test_ngram_counts_equal_scikit_learns(posts):
-    texts, words = ["a", *map(" ".join, posts)], Words.of([["a"], *posts])
+    texts, words = ["a", *map(" ".join, posts)], as_words([["a"], *posts])
     for count, plain in (
         (count_words, CountVectorizer(ngram_range=(1, 4), token_pattern=r"\S+")),
         (count_characters, CountVectorizer(ngram_range=(2, 4), analyzer="char_wb")),

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ class Corpus:
     dropped: pd.DataFrame  # the input's other rows, with `dropped_because`
     _settings: ConfigDict
 
-    @property
+    @cached_property
     def _cells(self) -> Cells:
         return read_cells(Table(self.posts, "The corpus"), self._settings, ("text",))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ class Tagged:
     as_of: pd.Timestamp  # the time of the newest post; NaT without times
     correction: Correction | None
 
-    @property
+    @cached_property
     def mentions(self) -> pd.DataFrame:
         """A row for each product of each post."""
         return self.posts.assign(product=self.posts["product"].map(_products)).explode(

@@ -2,6 +2,9 @@
 
 import hashlib
 import os
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -38,19 +41,20 @@ class State:
     """
 
     owner: str = ""  # the model and shard that it belongs to
-    _users: dict[int, _Last] = field(default_factory=dict, repr=False)
+    _users: MutableMapping[int, _Last] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self._users)
 
-    def draft(self, owner: str) -> "State":
-        """A copy to work on, so that a call that fails leaves this state as it was."""
+    @contextmanager
+    def draft(self, owner: str) -> Iterator["State"]:
+        """A layer of changes over this state, which takes them only if the block succeeds."""
         if self.owner not in ("", owner):
             raise UserError("The state was left by another model or shard. Give each a state of its own.")
-        return State(owner, dict(self._users))
-
-    def adopt(self, draft: "State") -> None:
-        self.owner, self._users = draft.owner, draft._users
+        changes: dict[int, _Last] = {}
+        yield State(owner, ChainMap(changes, self._users))
+        self.owner = owner
+        self._users.update(changes)
 
     def advance(self, model: Model, posts: Posts, cells: Cells, gap_days: float) -> np.ndarray:
         """The posts' scores. Each user goes on from the state that they had, and leaves a new one."""

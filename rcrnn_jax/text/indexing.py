@@ -5,6 +5,7 @@ documents, each weighted by PPMI(w, d) = max(0, log(n(w, d) N / (n(w) n(d)))), a
 The documents are read twice, a block at a time, so memory follows the vocabulary and not the corpus.
 """
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -73,7 +74,7 @@ def random_indexing(
     """The training posts' words and the `keep` commonest, with their vectors."""
     frequency: Counter[str] = Counter()
     total = 0
-    for block in _chain(background(), train):
+    for block in itertools.chain(background(), [train]):
         if len(frequency) > _MOST_COUNTED:
             frequency = Counter(dict(frequency.most_common(_MOST_COUNTED // 2)))
         frequency.update(dict(zip(block.distinct, np.bincount(block.ids).tolist(), strict=True)))
@@ -82,7 +83,7 @@ def random_indexing(
     known, counts = pd.Index(words, object), np.array([frequency[word] for word in words])
 
     vectors, rng = np.zeros((len(words), dim), np.float32), np.random.default_rng(seed)
-    for block in _chain(background(), train):
+    for block in itertools.chain(background(), [train]):
         pairs, index = block.counts().tocoo(), index_vectors(len(block.lengths), dim, rng)
         word = known.get_indexer(block.distinct)[pairs.col]
         word, document, together = word[word >= 0], pairs.row[word >= 0], pairs.data[word >= 0]
@@ -91,8 +92,3 @@ def random_indexing(
         vectors[added.row, added.col] += added.data
     vectors /= np.sqrt(np.einsum("wd,wd->w", vectors, vectors)).clip(1e-12)[:, None]
     return words, vectors
-
-
-def _chain(blocks: Iterable[Words], last: Words) -> Iterator[Words]:
-    yield from blocks
-    yield last

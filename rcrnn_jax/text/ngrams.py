@@ -6,6 +6,7 @@ different n-grams, the chance that any two share a hash is three in a million.
 
 import hashlib
 import sys
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -29,12 +30,6 @@ class Words:
     distinct: Sequence[str]
     ids: np.ndarray  # into `distinct`
     lengths: np.ndarray
-
-    @staticmethod
-    def of(posts: Sequence[Sequence[str]]) -> "Words":
-        place: dict[str, int] = {}
-        ids = [place.setdefault(word, len(place)) for post in posts for word in post]
-        return Words(list(place), np.array(ids, np.int32), np.fromiter(map(len, posts), int, len(posts)))
 
     def __getitem__(self, posts: np.ndarray) -> "Words":
         lengths = self.lengths[posts]
@@ -92,12 +87,14 @@ class _ChunkIds(dict[str, bytes]):
 
     def __init__(self, clean: Cleaner) -> None:
         self._clean, self._ids, self.words = clean, dict[str, bytes](), list[str]()
+        self._numbering = threading.Lock()  # threads that share a tagger must not give two words one id
 
     def of_words(self, words: list[str]) -> bytes:
-        for word in words:
-            if word not in self._ids:
-                self._ids[word] = len(self.words).to_bytes(4, sys.byteorder)
-                self.words.append(word)
+        with self._numbering:
+            for word in words:
+                if word not in self._ids:
+                    self._ids[word] = len(self.words).to_bytes(4, sys.byteorder)
+                    self.words.append(word)
         return b"".join(map(self._ids.__getitem__, words))
 
     def __missing__(self, chunk: str) -> bytes:
