@@ -1,6 +1,7 @@
 """Times the real commands beside the PyTorch peer, on an otherwise idle machine.
 
     python benchmarks/speed.py epoch [TABLE ...]   one run's epoch; posts a second on any tables given
+    python benchmarks/speed.py variants            the same with the other encoders, and the two-way GRU
     python benchmarks/speed.py sweep               an epoch a run in a sweep, dev scoring included
     python benchmarks/speed.py thousand            1,000 runs of 20 epochs, from command to exit
     python benchmarks/speed.py tagging             `rcrnn predict`, file to file
@@ -60,7 +61,7 @@ def workload(folder: Path, dev: tuple) -> list[str]:
 
 
 def show(name: str, seconds: float, posts: int, ratio: str = "") -> None:
-    print(f"{name:42} {seconds * 1e3:9.1f} ms {posts / seconds:11,.0f} posts/s {ratio}")
+    print(f"{name:50} {seconds * 1e3:9.1f} ms {posts / seconds:11,.0f} posts/s {ratio}")
 
 
 def race(modes: list[str], ours: dict[str, Callable[[], float]], rounds: int) -> None:
@@ -105,7 +106,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("what", choices=("epoch", "sweep", "thousand", "tagging"))
+    parser.add_argument("what", choices=("epoch", "variants", "sweep", "thousand", "tagging"))
     parser.add_argument("tables", nargs="*")
     parser.add_argument("--runs", type=int, help="in the sweep (default: 64 on a GPU, else a core each)")
     parser.add_argument("--rounds", type=int, default=3)
@@ -126,6 +127,18 @@ def main() -> None:
             race(modes, ours, flags.rounds)
             for table in flags.tables:
                 table_rate(table)
+        elif flags.what == "variants":
+            small = workload(folder, w.TOKEN_DEV)
+            for key, name in (("encoder", "average"), ("encoder", "gru_attention"), ("sequence", "bigru")):
+                ours = {
+                    f"rcrnn train, {name}": partial(
+                        epoch_seconds, "train", *small, f"--config.{key}.name={name}"
+                    )
+                }
+                own = [
+                    mode for mode in modes if name == "bigru" or mode != "bf16 --compile"
+                ]  # compiles pooling alone
+                race([f"{mode} --variant {name}" for mode in own], ours, flags.rounds)
         elif flags.what == "sweep":
             runs = flags.runs or (64 if gpu else os.cpu_count())
             sweep = partial(epoch_seconds, "sweep", *full, f"--seeds={runs}", f"--group_size={runs}")

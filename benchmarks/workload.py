@@ -1,9 +1,12 @@
-"""Random posts with the shape of the RCRNN paper's data (its Table 2), for timing only."""
+"""Made-up posts, for timing only: with the shape of the RCRNN paper's data (its Table 2), or like an export."""
 
+import itertools
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 VOCABULARY, DIM, FILTERS, WIDTH, POOL, HIDDEN = 20_000, 400, 300, 3, 3, 100
 LABELS = "IDBUN"
@@ -51,3 +54,27 @@ def write_files(folder: Path, dev: tuple[tuple[int, ...], int]) -> tuple[Path, P
     (folder / "posts.csv").write_text("\n".join(lines))
     (folder / "vectors.bin").write_bytes(f"{len(records)} {DIM}\n".encode() + b"\n".join(records))
     return folder / "posts.csv", folder / "vectors.bin"
+
+
+def export(table: str, posts: int, users: int | None = None, joined: int = 1) -> pd.DataFrame:
+    """Raw posts in random order, from a table's texts and labels.
+
+    Each joins halves of two texts around a random hashtag, and every link and mention is a new one. So the
+    vocabulary keeps growing. A post is `joined` such texts long.
+    """
+    source, rng = pd.read_csv(table).dropna(subset="text"), np.random.default_rng(0)
+    words = source["text"].str.split().tolist()
+    heads = np.array([" ".join(each[: len(each) // 2]) for each in words], object)
+    tails = np.array([" ".join(each[len(each) // 2 :]) for each in words], object)
+    rare = np.array([f" #{number:x} " for number in rng.zipf(1.1, posts * joined) % 2**32], object)
+    drawn, names = rng.integers(len(words), size=len(rare)), (f"{n:x}" for n in itertools.count(2**32, 7919))
+    texts = map(" ".join, (heads[drawn] + rare + rng.choice(tails, len(rare))).reshape(posts, joined))
+    return pd.DataFrame(
+        {
+            "id": 10**17 + np.arange(posts),
+            "user": rng.integers(users or posts // 20, size=posts),
+            "time": np.datetime64("2024-01-01T00:00:00") + rng.integers(365 * 86_400, size=posts),
+            "text": [re.sub(r"@user|http\S+", lambda found: found[0] + next(names), text) for text in texts],
+            "label": source["label"].to_numpy()[drawn[::joined]],
+        }
+    )

@@ -7,10 +7,12 @@ if TYPE_CHECKING:
     from rcrnn_jax.config import get_config
     from rcrnn_jax.curation.agreement import agree
     from rcrnn_jax.curation.prepare import prepare
+    from rcrnn_jax.distillation.distill import distill
     from rcrnn_jax.errors import UserError
     from rcrnn_jax.reports.funnel import report_funnel
     from rcrnn_jax.reports.report import report
     from rcrnn_jax.runs import train
+    from rcrnn_jax.suggestions import suggest
     from rcrnn_jax.sweeps.sweep import sweep
     from rcrnn_jax.tagger import Tagger, load
     from rcrnn_jax.tagging.state import State
@@ -20,17 +22,21 @@ __all__ = [
     "Tagger",
     "UserError",
     "agree",
+    "distill",
     "get_config",
     "load",
     "prepare",
     "report",
     "report_funnel",
+    "suggest",
     "sweep",
     "train",
 ]
 _HOMES = {
     "State": "tagging.state",
     "agree": "curation.agreement",
+    "distill": "distillation.distill",
+    "suggest": "suggestions",
     "prepare": "curation.prepare",
     "report_funnel": "reports.funnel",
     "Tagger": "tagger",

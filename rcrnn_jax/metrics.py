@@ -49,10 +49,10 @@ def totals(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return counts.diagonal(), counts.sum(1), counts.sum(0)
 
 
-def measure(labels: np.ndarray, scores: np.ndarray, classes: Classes) -> dict[str, Any]:
+def measure(labels: np.ndarray, tags: np.ndarray, classes: Classes) -> dict[str, Any]:
     """Every figure for one split, in percent. `labels` are as written, '' for unlabelled."""
     gold, names = classes.number(labels)
-    counts = confusion(gold, scores.argmax(-1), len(names))
+    counts = confusion(gold, tags, len(names))
     right, support, predicted = totals(counts)
     columns = {
         "precision": _percent(right, predicted),

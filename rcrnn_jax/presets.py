@@ -101,3 +101,17 @@ PRESETS: dict[str, dict[str, Any]] = {
     "dbn": _DEEP | _BELIEF,
 }
 DEFAULT_PRESET = "fast"
+# How a distilled model differs from `fast`. Its posts are many and already noised, and the teacher's scores
+# already weigh the classes.
+STUDENT: dict[str, Any] = {
+    "loss.class_weights": 0.0,
+    "train.epochs": 3,
+    "train.batch_posts": 128,
+    "train.min_steps": 150,
+    "train.window": 8,
+    "train.learning_rate": 3e-3,
+    "train.l2": 0.0,
+    "train.dropout": 0.1,
+    "train.word_dropout": 0.0,
+    "ensemble.svm": 0.0,
+}

@@ -4,9 +4,9 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
@@ -15,14 +15,16 @@ from rcrnn_jax.config import ConfigLike, changed, get_config
 from rcrnn_jax.console import log
 from rcrnn_jax.curation.labels import with_labels
 from rcrnn_jax.data.dataset import Dataset, load_dataset
+from rcrnn_jax.data.seen import Seen
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import FORMAT_VERSION, exclusively, read_json, write_json, write_text
+from rcrnn_jax.files import BUILT_IN_CORPUS, FORMAT_VERSION, exclusively, read_json, write_json, write_text
+from rcrnn_jax.fitting.calibration import Calibration, calibrate
 from rcrnn_jax.fitting.comparison import compare
 from rcrnn_jax.fitting.jobs import fit_jobs
 from rcrnn_jax.methods import find_method
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
 from rcrnn_jax.metrics import History
-from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tables.sources import Source, paths_in
 from rcrnn_jax.tagger import Tagger, load
 
 
@@ -33,6 +35,11 @@ def labelled(data: Source | None, labels: Source | None, config: ConfigDict) -> 
     if labels is not None:
         raise UserError("A sheet of labels needs the posts that it was drawn from. Give them with --data.")
     return None
+
+
+class Sources(NamedTuple):
+    data: Source
+    labels: Source | None
 
 
 def matters(key: str, config: ConfigDict) -> bool:
@@ -70,6 +77,10 @@ class RunFolder:
     def status(self) -> str:
         return "finished" if self.metrics.exists() else "diverged" if self.diverged.exists() else "waiting"
 
+    @property
+    def is_finished(self) -> bool:
+        return self.metrics.exists() and self.model.exists()
+
     def claim(self, identity: dict[str, Any]) -> None:
         """Makes the folder this run's, unless it holds another run or files that this one would replace."""
         if not self.identity.exists():
@@ -98,6 +109,19 @@ class RunFolder:
             )
         return None
 
+    def write_sources(self, sources: Sources) -> None:
+        """Where the run's posts lie, if they came from files."""
+        files = [[str(path.absolute()) for path in paths_in(source)] for source in sources]
+        if all(names or source is None for names, source in zip(files, sources, strict=True)):
+            write_json(self.path / "sources.json", files)
+
+    def read_sources(self) -> Sources | None:
+        """None unless all the files are still there."""
+        if not (self.path / "sources.json").is_file():
+            return None
+        data, labels = (list(map(Path, names)) for names in read_json(self.path / "sources.json"))
+        return Sources(data, labels or None) if all(map(Path.exists, data + labels)) else None
+
     def write_history(self, history: History) -> None:
         write_text(self.history, "".join(json.dumps(epoch) + "\n" for epoch in history))
 
@@ -121,14 +145,19 @@ def divergence(fit: Fit) -> str:
     )
 
 
-def make_tagger(fit: Fit, dataset: Dataset) -> Tagger:
+def make_tagger(
+    fit: Fit, dataset: Dataset, seen: Seen | None = None, calibration: Calibration | None = None
+) -> Tagger:
+    """What is not given follows from the dataset."""
     if fit.model is None:
         raise UserError(divergence(fit))
     splits, classes = dataset.splits, dataset.classes
     figures = {
-        name: metrics.measure(splits[name].label, scores, classes) for name, scores in fit.scores.items()
+        name: metrics.measure(splits[name].label, scores.argmax(1), classes)
+        for name, scores in fit.scores.items()
     }
-    return Tagger(fit.job.config, classes, fit.model, figures)
+    calibration = calibration or calibrate(fit.model.logits(fit.scores["dev"]), dataset.targets["dev"])
+    return Tagger(fit.job.config, classes, fit.model, calibration, seen or dataset.seen, figures)
 
 
 def train(
@@ -145,35 +174,50 @@ def train(
     """
     chosen = get_config(config)
     dataset = load_dataset(labelled(data, labels, chosen), chosen.data, may_fold=True)
+    folder, hardware = (
+        None if workdir is None else RunFolder(Path(workdir)),
+        Hardware(data_parallel=data_parallel),
+    )
+    tagger = train_on(dataset, chosen, folder, hardware)
+    if folder:
+        folder.write_sources(Sources(BUILT_IN_CORPUS if data is None else data, labels))
+    return tagger
+
+
+def train_on(dataset: Dataset, config: ConfigDict, folder: RunFolder | None, hardware: Hardware) -> Tagger:
     if dataset.folds:
-        chosen.data.folds = dataset.folds.count
-    method, hardware = find_method(chosen.method)(chosen, dataset), Hardware(data_parallel=data_parallel)
-    identity = identify(chosen, method)
-
-    def fit_once(checkpoint: Path | None, keep: Callable[[History], None]) -> Tagger:
-        def on_epoch(history: History) -> None:
-            keep(history)
-            _tell_epoch(history, chosen.train.patience > 0)
-
-        (fit,) = fit_jobs(method, [Job(chosen, checkpoint=checkpoint, on_epoch=on_epoch)], hardware)
-        tagger = make_tagger(fit, dataset)
-        keep(fit.history)
+        config.data.folds = dataset.folds.count
+    method = find_method(config.method)(config, dataset)
+    identity = identify(config, method)
+    with exclusively(folder.path) if folder else nullcontext():
+        if folder:
+            folder.claim(identity)
+            if folder.is_finished:
+                log.info(f"The run in {folder.path} is already finished.")
+                return load(folder.path)
+        tagger = make_tagger(fit := fit_one(method, folder, hardware), dataset)
         if dataset.folds:  # out-of-fold scores chose nothing of their own, so they can stand for a test split
             tagger.metrics.setdefault("test", tagger.metrics["dev"])
         tagger.metrics["comparison"] = compare(fit, dataset)
+        if folder:
+            folder.finish(tagger)
+            log.info(f"Saved in {folder.path}.")
         return tagger
 
-    if workdir is None:
-        return fit_once(None, lambda history: None)
-    folder = RunFolder(Path(workdir))
-    with exclusively(folder.path):
-        folder.claim(identity)
-        if folder.metrics.exists() and folder.model.exists():
-            log.info(f"The run in {folder.path} is already finished.")
-            return load(folder.path)
-        folder.finish(tagger := fit_once(folder.checkpoint, folder.write_history))
-        log.info(f"Saved in {folder.path}.")
-        return tagger
+
+def fit_one(method: Method, folder: RunFolder | None, hardware: Hardware, attempt: str = "") -> Fit:
+    """Fits the method's own config, and tells of each epoch. Each `attempt` has a checkpoint of its own."""
+
+    def on_epoch(history: History) -> None:
+        if folder:
+            folder.write_history(history)
+        _tell_epoch(history, method.config.train.patience > 0)
+
+    job = Job(method.config, checkpoint=folder.checkpoint / attempt if folder else None, on_epoch=on_epoch)
+    (fit,) = fit_jobs(method, [job], hardware)
+    if folder and fit.model:
+        folder.write_history(fit.history)
+    return fit
 
 
 def _tell_epoch(history: History, keeps_best: bool) -> None:

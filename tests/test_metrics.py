@@ -11,7 +11,7 @@ from rcrnn_jax.metrics import measure
 def figures(pairs, classes):
     gold, predicted = zip(*pairs, strict=True)
     scores = np.eye(len(classes.names))[[classes.names.index(name) for name in predicted]]
-    return measure(np.array(gold, dtype=object), scores, classes)
+    return measure(np.array(gold, dtype=object), scores.argmax(1), classes)
 
 
 def test_figure_2_of_the_paper():

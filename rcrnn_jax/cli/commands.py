@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import rcrnn_jax
-from rcrnn_jax.cli.display import comparison_table, headline, score_tables
+from rcrnn_jax.cli.display import comparison_table, distillation_table, headline, score_tables
 from rcrnn_jax.console import aligned, log
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import GUIDELINE, exclusively, write_json
@@ -34,12 +34,14 @@ def train(flags: Namespace, overrides: Overrides) -> None:
 def predict(flags: Namespace, overrides: Overrides) -> None:
     keep_compiled_programs()
     tagger, data = rcrnn_jax.load(flags.model), flags.text or flags.data
+    precision = _precision(flags.precision, tagger)
+    options: dict[str, Any] = {"precision": precision, "explain": flags.explain, "shard": flags.shard}
     if not flags.state:
-        return tagger.predict_file(data, flags.output, overrides, shard=flags.shard)
+        return tagger.predict_file(data, flags.output, overrides, **options)
     check_output(flags.state, data, formats=(".safetensors",))
     with exclusively(flags.state.parent, f".lock-{flags.state.name}"):
         state = rcrnn_jax.State.load(flags.state) if flags.state.exists() else rcrnn_jax.State()
-        tagger.predict_file(data, flags.output, overrides, state=state, shard=flags.shard)
+        tagger.predict_file(data, flags.output, overrides, state=state, **options)
         return state.save(flags.state)
 
 
@@ -47,10 +49,38 @@ def evaluate(flags: Namespace, overrides: Overrides) -> None:
     if flags.output:
         check_output(flags.output, flags.data, flags.labels, formats=(".json",))
     keep_compiled_programs()
-    figures = rcrnn_jax.load(flags.model).evaluate(flags.data, overrides, flags.split, labels=flags.labels)
+    tagger = rcrnn_jax.load(flags.model)
+    precision = _precision(flags.precision, tagger)
+    figures = tagger.evaluate(flags.data, overrides, flags.split, labels=flags.labels, precision=precision)
     if flags.output:
         write_json(flags.output, figures)
     print(f"{score_tables(figures)}\n{headline(figures)}")
+
+
+def _precision(words: list[str] | None, tagger: "rcrnn_jax.Tagger") -> dict[str, Any] | None:
+    """A figure without a class holds for each class of interest that has none of its own."""
+    if not words:
+        return None
+    named = {name: wanted for name, _, wanted in (word.rpartition("=") for word in words)}
+    return (dict.fromkeys(tagger.classes.of_interest, named.pop("")) if "" in named else {}) | named
+
+
+def suggest(flags: Namespace, overrides: Overrides) -> None:
+    _check_new_sheets([flags.output], [])
+    _check_outputs([flags.output], flags.data, flags.labels)
+    keep_compiled_programs()
+    sheet = rcrnn_jax.suggest(flags.model, flags.data, flags.size, overrides, labels=flags.labels)
+    write_table(sheet, flags.output)
+    log.info(f"Wrote {len(sheet):,} rows to {flags.output}.")
+
+
+def distill(flags: Namespace, overrides: Overrides) -> None:
+    keep_compiled_programs()
+    budget = {} if flags.minutes is None else {"minutes": flags.minutes}
+    student = rcrnn_jax.distill(
+        flags.model, flags.data, flags.workdir, overrides, labels=flags.labels, **budget
+    )
+    print(f"\n{distillation_table(student.metrics['distillation'])}")
 
 
 def sweep(flags: Namespace, overrides: Overrides) -> None:

@@ -18,9 +18,23 @@ def comparison_table(comparison: dict[str, Any], title: str) -> str:
         ("strong_svm", "strong SVM", ""),
         ("difference", "difference", "+"),
     ):
-        interval = " to ".join(f"{end:{sign}z.1f}" for end in comparison[key]["interval"] or ())
-        rows.append([name, f"{comparison[key]['macro_f1']:{sign}z.2f}", interval or "too few users"])
+        rows.append([name, f"{comparison[key]['macro_f1']:{sign}z.2f}", _interval(comparison[key], sign)])
     return aligned(rows)
+
+
+def distillation_table(figures: dict[str, Any]) -> str:
+    split = figures["split"]
+    scores = ["macro F1", "95% interval"] if split else []
+    rows = [[split.title() if split else "", *scores, "against the teacher", "posts a second"]]
+    for name, row in figures["models"].items():
+        scores = [f"{row['macro_f1']:.2f}", _interval(row)] if split else []
+        rows.append([name, *scores, f"{row['agreement']:.1f}", f"{row['posts_per_second']:,.0f}"])
+    caveat = "\nNo label here is new to the teacher. For a score, run `rcrnn evaluate` on new ones."
+    return aligned(rows) + caveat * (not split)
+
+
+def _interval(figures: dict[str, Any], sign: str = "") -> str:
+    return " to ".join(f"{end:{sign}z.1f}" for end in figures["interval"] or ()) or "too few users"
 
 
 def score_tables(figures: dict[str, Any]) -> str:

@@ -29,6 +29,8 @@ def build_parser() -> Parser:
     _train(command("train", "fit a model on labelled posts, or resume a killed run", _OVERRIDES))
     _predict(command("predict", "tag posts", _READING))
     _evaluate(command("evaluate", "score a model on labelled posts", _READING))
+    _suggest(command("suggest", "draw a sheet of the posts that are most worth labelling next", _READING))
+    _distill(command("distill", "let a model teach a fast one, or resume that", _OVERRIDES))
     _sweep(
         command("sweep", "train a grid of configs over several seeds, or resume or extend one", _OVERRIDES)
     )
@@ -92,6 +94,8 @@ def _predict(parser: Parser) -> None:
     posts.add_argument("--data", **_FILES, help=_POSTS)
     posts.add_argument("--text", action="append", help="one post; may be repeated")
     parser.add_argument("--output", **_FILE, help=f"{_OUTPUT} (default: CSV on standard output)")
+    _precision(parser)
+    parser.add_argument("--explain", action="store_true", help="add the phrases behind each tag but none")
     parser.add_argument(
         "--shard", metavar="I/N", type=_shard, default=(0, 1), help="share I of N of the users, from 0"
     )
@@ -107,9 +111,36 @@ def _evaluate(parser: Parser) -> None:
     _model(parser)
     _labelled_posts(parser, required=True)
     parser.add_argument("--output", metavar="FILE.json", type=Path, help="also write the figures here")
+    _precision(parser)
     parser.add_argument(
         "--split", choices=("train", "dev", "test", "all"), help="default: test if the table has it, else all"
     )
+
+
+def _precision(parser: Parser) -> None:
+    parser.add_argument(
+        "--precision",
+        metavar="[CLASS=]PERCENT",
+        nargs="+",
+        action="extend",
+        help="tag a class only as often as keeps this precision, as in B=80; without a name, all but none",
+    )
+
+
+def _suggest(parser: Parser) -> None:
+    _model(parser)
+    _labelled_posts(parser, required=True)
+    parser.add_argument("--output", **_FILE, required=True, help=f"the sheet: {_OUTPUT}")
+    parser.add_argument("--size", metavar="N", type=int, default=500, help="default: 500")
+
+
+def _distill(parser: Parser) -> None:
+    _model(parser)
+    _labelled_posts(parser, required=True)
+    parser.add_argument(
+        "--workdir", metavar="DIR", required=True, help="for the student and the teacher's scores"
+    )
+    parser.add_argument("--minutes", metavar="N", type=float, help="for the teacher's scoring (default: 20)")
 
 
 def add_sweep_flags(parser: Parser) -> None:

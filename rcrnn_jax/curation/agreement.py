@@ -9,9 +9,10 @@ from typing import Any
 import pandas as pd
 
 from rcrnn_jax.config import reading_settings
-from rcrnn_jax.curation.labels import DRAWN_FOR, Sheet, match, read_sheet
+from rcrnn_jax.curation.labels import Sheet, match, read_sheet
 from rcrnn_jax.data.labels import find_none, label_key, spellings
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.tables.columns import DRAWN_FOR
 from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tables.table import Table
 

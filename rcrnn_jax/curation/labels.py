@@ -1,4 +1,4 @@
-"""Joining a sheet of labels to the posts that it was drawn from."""
+"""Sheets of labels: drawing one from posts, and joining it to them again."""
 
 import re
 from collections import defaultdict
@@ -10,15 +10,13 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.console import log
 from rcrnn_jax.corpora import open_table
-from rcrnn_jax.data.cells import refuse_rounded
+from rcrnn_jax.data.cells import Cells, refuse_rounded
 from rcrnn_jax.data.labels import label_key
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.tables.columns import ColumnNames, find_columns, present
+from rcrnn_jax.tables.columns import COUNTING, DRAWN_FOR, SUGGESTED, ColumnNames, find_columns, present
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tables.table import Table
-
-DRAWN_FOR, TRAINING, COUNTING = "drawn_for", "training", "counting"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +37,15 @@ class Sheet:
             return [""] * len(self.table.frame)
         return list(map(str.strip, self.table.strings(self.columns[role])))
 
-    def drawn_for(self, purpose: str) -> np.ndarray:
-        frame = self.table.frame
-        return (
-            np.array(self.table.strings(DRAWN_FOR)) == purpose
-            if DRAWN_FOR in frame
-            else np.zeros(len(frame), bool)
-        )
+
+def sheet_of(cells: Cells, rows: np.ndarray, size: int, purpose: str) -> pd.DataFrame:
+    """The first `size` of these posts, with a column to fill in."""
+    refuse_rounded(cells.id, "id", cells.where, "Export the table again with that column as text")
+    if size < 1 or not len(rows):
+        raise UserError("The sheet would be empty: its size is below 1, or no post is left to label.")
+    roles = ("id", "text") if any(cells.id) else ("user", "text") if any(cells.user) else ("text",)
+    columns = {role: [getattr(cells, role)[row] for row in rows[:size]] for role in roles}
+    return pd.DataFrame(columns | {"label": "", DRAWN_FOR: purpose}, dtype=object)
 
 
 def read_sheet(source: Source, settings: ConfigDict) -> Sheet:
@@ -128,7 +128,7 @@ def with_labels(data: Source, labels: Source | None, settings: ConfigDict) -> Ta
     if labels is None:
         return table
     posts, sheet = Sheet.of(table, settings.columns), read_sheet(labels, settings)
-    counting = sheet.drawn_for(COUNTING)
+    counting = sheet.table.drawn_for(COUNTING)
     if counting.any():
         log.info(f"{counting.sum():,} rows were drawn for counting. They are not for training.")
     found, frame = match(posts, sheet, counting), table.frame.copy(deep=False)
@@ -143,5 +143,10 @@ def with_labels(data: Source, labels: Source | None, settings: ConfigDict) -> Ta
             log.info(f"For {changed:,} posts the sheet's {role} conflicts with the table's, and replaces it.")
         frame[posts.columns.get(role, sheet.columns[role])] = pd.Series(
             [new or old for new, old in pairs], frame.index, object
+        )
+    if (suggested := sheet.table.drawn_for(SUGGESTED)).any():
+        marks = table.strings(DRAWN_FOR) if DRAWN_FOR in frame else ""
+        frame[DRAWN_FOR] = np.where(
+            (found.row >= 0) & suggested[found.row], SUGGESTED, np.array(marks, object)
         )
     return replace(table, frame=frame)

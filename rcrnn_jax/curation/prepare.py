@@ -13,16 +13,16 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from rcrnn_jax.config import reading_settings
-from rcrnn_jax.curation.labels import COUNTING, DRAWN_FOR, TRAINING, with_labels
+from rcrnn_jax.curation.labels import sheet_of, with_labels
 from rcrnn_jax.curation.phrases import Phrases, read_phrases
 from rcrnn_jax.curation.spam import SPAM_WORDS, find_spam
-from rcrnn_jax.data.cells import Cells, read_cells, refuse_rounded, retweets
+from rcrnn_jax.data.cells import Cells, read_cells, retweets
 from rcrnn_jax.data.labels import find_none, label_key, spellings
 from rcrnn_jax.data.posts import arrange
 from rcrnn_jax.data.splits import SPLITS, lottery
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest
-from rcrnn_jax.tables.columns import MARKED, PRODUCT, find_columns
+from rcrnn_jax.tables.columns import COUNTING, MARKED, PRODUCT, TRAINING, find_columns
 from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tables.table import Table
 
@@ -74,22 +74,10 @@ class Corpus:
         The sheet for `counting` is a draw of its own, from all that a funnel counts, labelled or not.
         """
         cells, purpose = self._cells, COUNTING if counting else TRAINING
-        refuse_rounded(cells.id, "id", cells.where, "Export the table again with that column as text")
         eligible = ~retweets(cells.text) if counting else np.array(cells.label) == ""
         rows = np.flatnonzero(self.posts[MARKED].to_numpy() & eligible)
-        rows = rows[
-            lottery((f"{purpose} {cells.id[row]} {cells.text[row]}" for row in rows), self._settings.seed)
-        ][:size]
-        if size < 1 or not len(rows):
-            raise UserError(
-                "The sheet would be empty: its size is below 1, or every marked post has a label."
-            )
-        columns = {
-            "id": [cells.id[row] for row in rows],
-            "text": [cells.text[row] for row in rows],
-            "label": "",
-        }
-        return pd.DataFrame(columns | {DRAWN_FOR: purpose}, dtype=object)
+        keys = (f"{purpose} {cells.id[row]} {cells.text[row]}" for row in rows)
+        return sheet_of(cells, rows[lottery(keys, self._settings.seed)], size, purpose)
 
 
 def prepare(

@@ -13,10 +13,11 @@ from rcrnn_jax.data.cells import read_cells
 from rcrnn_jax.data.folds import FEW_LABELS_FOLDS, Folds, draw_folds, too_few_to_split
 from rcrnn_jax.data.labels import UNLABELLED, Classes, find_none, known_key, label_key, spellings
 from rcrnn_jax.data.posts import Posts, arrange
-from rcrnn_jax.data.splits import SPLITS, assign_splits, lottery
+from rcrnn_jax.data.seen import Seen
+from rcrnn_jax.data.splits import SPLITS, assign_splits, lottery, wordings
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import BUILT_IN_CORPUS, digest
-from rcrnn_jax.tables.columns import find_columns
+from rcrnn_jax.tables.columns import SUGGESTED, find_columns
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tables.table import Table
@@ -32,6 +33,9 @@ class Dataset:
     posts: Posts  # those of all splits
     folds: Folds | None = None  # of train; dev then holds the same posts, each scored while it is held out
     parent: "Dataset | None" = None  # the dataset that this is a fold of
+    # A distribution for each training post, which adds up to its weight. Its label is the likeliest class,
+    # and stands in for it with the methods and losses that take no distribution.
+    taught: np.ndarray | None = None
     _memo: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -69,7 +73,22 @@ class Dataset:
     @cached_property
     def class_counts(self) -> np.ndarray:
         """In training."""
-        return np.bincount(self.targets["train"][self.targets["train"] != UNLABELLED])
+        train = self.targets["train"]
+        return np.bincount(train[train != UNLABELLED], minlength=len(self.classes.names))
+
+    @property
+    def held_out(self) -> dict[str, Posts]:
+        """The splits that are scored."""
+        return {name: posts for name, posts in self.splits.items() if name != "train"}
+
+    @property
+    def withheld(self) -> dict[str, Posts]:
+        """Those of them that the final model has not learned. With folds, it has learned dev."""
+        return {name: posts for name, posts in self.held_out.items() if not (self.folds and name == "dev")}
+
+    @cached_property
+    def seen(self) -> Seen:
+        return Seen.of(self.splits["train"], list(self.withheld.values()))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -108,6 +127,12 @@ def make_dataset(table: Table, settings: ConfigDict, may_fold: bool = False) -> 
     posts = replace(posts, label=np.array(spelled, dtype=object))
     _need_two_classes(posts, table.name)
 
+    # A model's suggestions are no fair sample, so their labels are hidden while the splits are made.
+    suggested = np.full(len(table.frame), "", object)
+    suggested[posts.row] = np.where(table.drawn_for(SUGGESTED)[posts.row], posts.label, "")
+    posts = replace(posts, label=np.where(suggested[posts.row] != "", "", posts.label))
+    _need_two_classes(posts, f"Beside its suggested posts, {table.name}")
+
     fold_count, folds = settings.folds, None
     if may_fold and not fold_count and too_few_to_split(posts, none):
         log.info("A tenth of these labels would be too few to measure or tune anything.")
@@ -118,6 +143,11 @@ def make_dataset(table: Table, settings: ConfigDict, may_fold: bool = False) -> 
         del splits["test"]
     if fold_count > 1:
         folds, splits["dev"] = draw_folds(splits["train"], fold_count, settings.seed, none)
+    if suggested.any():
+        splits["train"] = _with_suggested(splits, suggested)
+        label = np.full(len(suggested), "", object)
+        label[splits["train"].row] = splits["train"].label
+        posts = replace(posts, label=np.where(posts.split == "train", label[posts.row], posts.label))
     if none:
         splits["train"] = _thin(splits["train"], none, settings)
     trained = _need_two_classes(splits["train"], f"The training split of {table.name}")
@@ -128,6 +158,19 @@ def make_dataset(table: Table, settings: ConfigDict, may_fold: bool = False) -> 
     dataset = Dataset(splits, classes, posts, folds)
     _describe(dataset, table)
     return dataset
+
+
+def _with_suggested(splits: dict[str, Posts], label_of_row: np.ndarray) -> Posts:
+    """The training posts with these labels too, but for copies of posts that are scored."""
+    train, others = splits["train"], [posts for name, posts in splits.items() if name != "train"]
+    scored = {text for posts in others for text in wordings(posts[posts.label != ""])} - {""}
+    label, found = train.label.copy(), np.flatnonzero(label_of_row[train.row] != "")
+    found = found[[text not in scored for text in wordings(train[found])]]
+    label[found] = label_of_row[train.row[found]]
+    left = np.count_nonzero(label_of_row != "") - len(found)
+    fate = f" {left:,} more share a user or text with a held-out post, and are not used." if left else ""
+    log.info(f"{len(found):,} labels of suggested posts are trained on, and never scored.{fate}")
+    return replace(train, label=label)
 
 
 def _need_two_classes(posts: Posts, what: str) -> set[str]:

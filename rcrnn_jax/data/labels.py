@@ -70,6 +70,10 @@ class Classes:
     def none(self) -> str | None:
         return self.names[-1] if self.has_none else None
 
+    @property
+    def of_interest(self) -> tuple[str, ...]:
+        return self.names[: len(self.names) - self.has_none]
+
     def number(self, cells: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
         """Each label's index, and the names that those indexes refer to: ours, then any that we lack."""
         index = {label_key(name): i for i, name in enumerate(self.names)}
@@ -82,4 +86,5 @@ class Classes:
 
 def class_weights(counts: np.ndarray, has_none: bool, power: float) -> np.ndarray:
     """(f_none / f_class) ** power: the paper's weights at 1. Without a none class the commonest weighs 1."""
+    counts = np.maximum(counts, 1)  # a teacher may never give one of its classes
     return ((counts[-1] if has_none else counts.max()) / counts) ** power

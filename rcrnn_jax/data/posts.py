@@ -32,6 +32,15 @@ class Posts:
     def __getitem__(self, which: np.ndarray | slice) -> "Posts":
         return Posts(*(getattr(self, field.name)[which] for field in fields(self)))
 
+    @staticmethod
+    def joined(parts: Sequence["Posts"]) -> "Posts":
+        """End to end, with timelines and rows numbered afresh."""
+        text, user, label, split, starts = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("text", "user", "label", "split", "starts")
+        )
+        return Posts(text, starts.cumsum(), user, label, split, np.arange(len(text)))
+
     @property
     def starts(self) -> np.ndarray:
         """Whether each post is the first of its timeline."""
@@ -41,6 +50,11 @@ class Posts:
     def user_numbers(self) -> np.ndarray:
         """A post that stands alone counts as a user."""
         return pd.factorize(np.where(self.user == "", self.timeline, self.user))[0]
+
+
+def ranges(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The ranges that begin at `firsts`, end to end."""
+    return np.repeat(firsts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,6 @@ class Voter:
     config: ConfigDict
     model: Model
 
-    def vote(self, scores: np.ndarray) -> np.ndarray:
-        return self.weight * (np.log(np.maximum(scores, 1e-30)) if self.model.probabilistic else scores)
-
 
 @dataclass(eq=False)
 class Blend(Model):
@@ -49,8 +46,15 @@ class Blend(Model):
         scores, ends = zip(*results, strict=True)
         return self.decide(self.votes(scores), self.offsets), np.hstack(ends)
 
+    @property
+    def explains(self) -> bool:
+        return self.voters[0].model.explains
+
+    def evidence(self, posts: Sequence[Sequence[str]], tags: np.ndarray) -> np.ndarray:
+        return np.sum([v.weight * v.model.evidence(posts, tags) for v in self.voters if v.model.explains], 0)
+
     def votes(self, scores: Sequence[np.ndarray]) -> np.ndarray:
-        return np.sum([voter.vote(own) for voter, own in zip(self.voters, scores, strict=True)], 0)
+        return np.sum([v.weight * v.model.logits(own) for v, own in zip(self.voters, scores, strict=True)], 0)
 
     def decide(self, votes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         moved = (votes + offsets).astype(np.float32)

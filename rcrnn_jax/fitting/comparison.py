@@ -3,7 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from rcrnn_jax.data.dataset import Dataset
+from rcrnn_jax.data.labels import Classes
+from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.fitting.jobs import strong_svm
 from rcrnn_jax.methods.base import Fit
 from rcrnn_jax.statistics import Estimate, Sample, UserBootstrap, estimate
@@ -24,6 +28,11 @@ def compare(fit: Fit, dataset: Dataset) -> dict[str, Any]:
         "strong_svm": _figures(estimate(bootstrap.users, svm), 0),
         "difference": _figures(estimate(bootstrap.users, ours, svm), -100),
     }
+
+
+def with_interval(posts: Posts, tags: np.ndarray, classes: Classes) -> dict[str, Any]:
+    bootstrap = UserBootstrap(posts.label, posts.user_numbers, classes)
+    return _figures(estimate(bootstrap.users, Sample(bootstrap.macro_f1(tags)[None], seeded=False)), 0)
 
 
 def _figures(score: Estimate, lowest: float) -> dict[str, Any]:

@@ -63,12 +63,11 @@ def _blend(job: Job, members: list[Fit], dataset: Dataset) -> Fit:
     voters = [Voter(name, weight, fit.job.config, fit.model) for name, weight, fit in parts if fit.model]
     blend = Blend(voters, np.zeros(len(classes.names)))
     votes = {name: blend.votes([fit.scores[name] for *_, fit in parts]) for name in members[0].scores}
-    dev, gold = votes["dev"], dataset.targets["dev"]
     if settings.thresholds:
-        blend.offsets = tune_offsets(dev, gold, classes)
+        blend.offsets = tune_offsets(votes["dev"], dataset.targets["dev"], classes)
     scores = {name: blend.decide(each, blend.offsets) for name, each in votes.items()}
     if settings.thresholds and dataset.folds:  # a fold is scored with the thresholds that the others give
-        fold_of = dataset.folds.of(dataset.splits["dev"])
+        dev, gold, fold_of = votes["dev"], dataset.targets["dev"], dataset.folds.of(dataset.splits["dev"])
         for own in (fold_of == fold for fold in range(dataset.folds.count)):
             scores["dev"][own] = blend.decide(dev[own], tune_offsets(dev[~own], gold[~own], classes))
     return Fit(job, blend, scores, members[0].history)

@@ -10,10 +10,10 @@ from scipy import optimize, special
 
 from rcrnn_jax import metrics
 from rcrnn_jax.data.labels import UNLABELLED, Classes
+from rcrnn_jax.fitting.calibration import fit_softmax
 
 _SOFTNESS = 0.1  # the softmax's temperature, in standard deviations of a post's scores
 _CALIBRATED_SHARE = 0.7
-_BIAS_PENALTY = 0.05  # keeps the calibration finite for a class without posts
 
 
 def tune_offsets(scores: np.ndarray, gold: np.ndarray, classes: Classes) -> np.ndarray:
@@ -25,7 +25,8 @@ def tune_offsets(scores: np.ndarray, gold: np.ndarray, classes: Classes) -> np.n
     if not (over.any() and (spread := np.median(scores.std(1))) > 0):
         return np.zeros(size)
     scores = (scores - scores.mean(1, keepdims=True)) / spread
-    right = _CALIBRATED_SHARE * _calibrated(scores, labels) + (1 - _CALIBRATED_SHARE) * labels
+    factor, bias = fit_softmax(scores, labels)
+    right = _CALIBRATED_SHARE * special.softmax(factor * scores + bias, 1) + (1 - _CALIBRATED_SHARE) * labels
     support, share = right.sum(0), over / over.sum()
     penalty = np.append(1 / over.sum() / np.maximum(counts, 1), 1 / counts[over].sum())
 
@@ -41,16 +42,3 @@ def tune_offsets(scores: np.ndarray, gold: np.ndarray, classes: Classes) -> np.n
         return penalty @ x**2 - share @ f1, 2 * penalty * x - np.append(slope, slope.sum())
 
     return spread * offsets(optimize.minimize(loss, np.zeros(size + 1), jac=True, method="L-BFGS-B").x)
-
-
-def _calibrated(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """softmax(a scores + b), with the one factor a and the biases b that make the labels likeliest."""
-
-    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        logs, bias = special.log_softmax(x[0] * scores + x[1:], 1), x[1:]
-        excess = np.exp(logs) - labels
-        slope = np.append((excess * scores).sum(), excess.sum(0) + 2 * _BIAS_PENALTY * bias)
-        return _BIAS_PENALTY * bias @ bias - logs[labels].sum(), slope
-
-    x = optimize.minimize(loss, np.append(1, np.zeros(scores.shape[1])), jac=True, method="L-BFGS-B").x
-    return special.softmax(x[0] * scores + x[1:], 1)

@@ -9,14 +9,14 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from rcrnn_jax.corpora import open_table
-from rcrnn_jax.curation.labels import TRAINING, Sheet, match, read_sheet
+from rcrnn_jax.curation.labels import Sheet, match, read_sheet
 from rcrnn_jax.data.cells import read_cells, retweets
 from rcrnn_jax.data.labels import known_key, label_key, spellings
 from rcrnn_jax.data.posts import arrange
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.funnel.counts import Correction
 from rcrnn_jax.metrics import confusion
-from rcrnn_jax.tables.columns import PRODUCT
+from rcrnn_jax.tables.columns import PRODUCT, SUGGESTED, TRAINING
 from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tables.table import Table
 
@@ -118,7 +118,7 @@ def _classes(
 
 def _sample_labels(table: Table, sample: Source, settings: ConfigDict) -> list[str]:
     sheet = read_sheet(sample, settings)
-    if (training := sheet.drawn_for(TRAINING)).all():
+    if (training := sheet.table.drawn_for(TRAINING) | sheet.table.drawn_for(SUGGESTED)).all():
         raise UserError(
             f"{sheet.table.name} was drawn for training, and a model errs too seldom on posts that it has "
             "learned. Label the sheet from `rcrnn prepare --counting_sheet` instead."

@@ -40,6 +40,19 @@ class Model(ABC):
         """Whether its scores are probabilities."""
         return False
 
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        """Its scores on a scale where they add up."""
+        return np.log(np.maximum(scores, 1e-30)) if self.probabilistic else scores
+
+    @property
+    def explains(self) -> bool:
+        """Whether it has `evidence`."""
+        return False
+
+    def evidence(self, posts: Sequence[Sequence[str]], tags: np.ndarray) -> np.ndarray:
+        """For the posts' space-delimited words, end to end: how much each speaks for its post's tag."""
+        raise NotImplementedError
+
     @property
     @abstractmethod
     def parameter_count(self) -> int:
@@ -97,10 +110,6 @@ class Method(ABC):
 
     def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
         self.config, self.dataset = config, dataset
-
-    @property
-    def held_out(self) -> dict[str, Posts]:
-        return {name: posts for name, posts in self.dataset.splits.items() if name != "train"}
 
     @staticmethod
     @abstractmethod

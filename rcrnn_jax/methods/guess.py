@@ -48,4 +48,6 @@ class GuessMethod(Method):
     def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:
         for job in jobs:
             model = GuessModel(self.dataset.class_counts, job.config.seed)
-            yield Fit(job, model, {name: model.scores(posts) for name, posts in self.held_out.items()})
+            yield Fit(
+                job, model, {name: model.scores(posts) for name, posts in self.dataset.held_out.items()}
+            )

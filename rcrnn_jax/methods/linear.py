@@ -136,7 +136,10 @@ class LinearMethod(Method):
             own = np.split(kernel, np.cumsum([part.train.shape[1] for part in parts[:-1]], dtype=int))
             kernels = [part.fold_in(weights) for part, weights in zip(parts, own, strict=True)]
             model = LinearModel(job.config, fitter.tagger, [part.features for part in parts], kernels, bias)
-            scores = {name: model.score_features([p.held_out[name] for p in parts]) for name in self.held_out}
+            scores = {
+                name: model.score_features([p.held_out[name] for p in parts])
+                for name in self.dataset.held_out
+            }
             yield Fit(job, model, scores)
 
     def _solve(self, job: Job, train: Any) -> tuple[np.ndarray, np.ndarray]:

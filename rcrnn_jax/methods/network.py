@@ -107,7 +107,12 @@ class NetworkMethod(Method):
         )
         sizes = config.train.batch_posts, config.train.window, config.train.min_steps
         train = TrainingSet(
-            encoded["train"], starts["train"], dataset.targets["train"], network.encoder, *sizes
+            encoded["train"],
+            starts["train"],
+            dataset.targets["train"],
+            network.encoder,
+            *sizes,
+            dataset.taught,
         )
         learner = Learner(network, config.loss.name, config.train.optimizer, dropout)
         dev = (encoded["dev"], starts["dev"] | (train.layout.slots == 1)) if "dev" in encoded else None
@@ -129,7 +134,10 @@ class NetworkMethod(Method):
                 yield Fit(job, None, history=run.history)
                 continue
             model = NetworkModel(job.config, *shared, params, reads_context=work.train.layout.slots > 1)
-            scores = {name: model.score_encoded(encoded[name], p.starts) for name, p in self.held_out.items()}
+            scores = {
+                name: model.score_encoded(encoded[name], p.starts)
+                for name, p in self.dataset.held_out.items()
+            }
             yield Fit(job, model, scores, run.history)
 
     def _run(self, job: Job, steps: int) -> Run:

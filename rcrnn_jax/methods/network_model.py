@@ -1,5 +1,6 @@
 """A trained network with its vocabulary: tagging, saving and loading."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from ml_collections import ConfigDict
 from safetensors.numpy import load_file
 
 from rcrnn_jax.data.labels import Classes
-from rcrnn_jax.data.posts import Posts
+from rcrnn_jax.data.posts import Posts, ranges
 from rcrnn_jax.files import read_json, write_arrays, write_json, write_once
 from rcrnn_jax.methods.base import Model, probabilities
 from rcrnn_jax.models import custom
@@ -22,6 +23,7 @@ from rcrnn_jax.models.transformer import Architecture, Transformer
 from rcrnn_jax.runtime import cpu_has_bfloat16
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.vocabulary import Encoded, TextEncoder, Vocabulary
+from rcrnn_jax.training.attribution import attribute
 from rcrnn_jax.training.scoring import Scorer, scoring_tiers, with_none_column
 
 
@@ -73,6 +75,18 @@ class NetworkModel(Model):
             return self.scores(posts), states
         outputs, states = self.scorer.continued(*self._on_device, self.text(posts.text), posts.starts, states)
         return self._as_scores(outputs), states
+
+    @property
+    def explains(self) -> bool:
+        return self.config.encoder.name == "cnn"
+
+    def evidence(self, posts: Sequence[Sequence[str]], tags: np.ndarray) -> np.ndarray:
+        encoded, words = self.text(list(map(" ".join, posts))), [word for post in posts for word in post]
+        of_ids = attribute(self.scorer.network, len(self.classes.names), *self._on_device, encoded, tags)
+        sizes = self.text(words).lengths
+        firsts = np.append(0, sizes.cumsum())[np.cumsum([0, *map(len, posts)])[:-1]]
+        word_of_id = np.repeat(np.arange(len(words)), sizes)[ranges(firsts, encoded.lengths)]
+        return np.bincount(word_of_id, of_ids, len(words))
 
     def _as_scores(self, outputs: np.ndarray) -> np.ndarray:
         """Under the ranking loss the network's own scores; under cross-entropy, probabilities."""

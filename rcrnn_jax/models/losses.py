@@ -31,5 +31,12 @@ def cross_entropy(
     return of_gold(-jax.nn.log_softmax(scores), labels)
 
 
+def soft_cross_entropy(
+    scores: Float[Array, "posts classes"], targets: Float[Array, "posts classes"]
+) -> Float[Array, " posts"]:
+    """A row of targets adds up to its post's weight."""
+    return -(targets * jax.nn.log_softmax(scores)).sum(1)
+
+
 def of_gold(costs: Float[Array, "posts classes"], labels: Int[Array, " posts"]) -> Float[Array, " posts"]:
     return jnp.where(labels[:, None] == jnp.arange(costs.shape[1]), costs, 0).sum(1)

@@ -29,6 +29,7 @@ class Batch:
     posts: Packed
     starts: Bool[Array, "rows slots"]  # the first post of a timeline, or an empty slot
     labels: Int[Array, "rows slots"]
+    taught: Float[Array, "rows slots classes"] | None = None  # distributions to learn, in place of the labels
 
 
 class Network(nn.Module):

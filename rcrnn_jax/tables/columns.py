@@ -16,6 +16,8 @@ USUAL_NAMES = {
     "split": ("split",),
 }
 PRODUCT, MARKED = "product", "mentions_product"  # the columns that `prepare` adds
+# The column of a sheet to label that says how its posts were drawn, and its values.
+DRAWN_FOR, TRAINING, COUNTING, SUGGESTED = "drawn_for", "training", "counting", "training (suggested)"
 TITLE_ROWS = 30  # a header is looked for this far down
 
 

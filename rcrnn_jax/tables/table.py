@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.tables.columns import ColumnNames
+from rcrnn_jax.tables.columns import DRAWN_FOR, ColumnNames
 
 CHUNK_ROWS, CHUNK_BYTES = 2**17, 2**25
 
@@ -36,6 +36,11 @@ class Table:
                 return f"{origin.name}, {origin.unit} {origin.numbers[row]}"
             row -= len(origin.numbers)
         return f"{self.name}, row {row + 1}"
+
+    def drawn_for(self, purpose: str) -> np.ndarray:
+        if DRAWN_FOR not in self.frame:
+            return np.zeros(len(self.frame), bool)
+        return np.array([cell.strip().casefold() == purpose for cell in self.strings(DRAWN_FOR)], bool)
 
     def strings(self, column: object) -> list[str]:
         """A column as text, with '' for missing values."""

@@ -33,6 +33,7 @@ class Spool:
         header: dict[object, None] = {}
         with progress_bar(desc="Reading", unit=" posts") as bar:
             for index, chunk in enumerate(chunks):
+                self.name = chunk.name
                 header |= dict.fromkeys(chunk.frame.columns)
                 for column in candidates(list(chunk.frame), chosen, "time"):
                     self._witnesses = witnesses(self._witnesses + chunk.strings(column))

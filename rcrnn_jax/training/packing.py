@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rcrnn_jax.data.labels import UNLABELLED
+from rcrnn_jax.data.posts import ranges
 from rcrnn_jax.models.encoders import Encoder
 from rcrnn_jax.models.network import Batch
 from rcrnn_jax.models.packed import Packed
@@ -21,11 +22,8 @@ def lay_out(posts: Encoded, index: np.ndarray, positions: int, gap: int) -> tupl
     """The word ids [batches, positions] and lengths [batches, posts] of the posts that `index` names."""
     lengths = np.where(index == EMPTY, 0, posts.lengths[index])
     targets = (lengths + gap).cumsum(1) - (lengths + gap) + positions * np.arange(len(index))[:, None]
-    sizes = lengths.ravel()
-    firsts, count = sizes.cumsum() - sizes, np.arange(sizes.sum())
-    ids = np.zeros(len(index) * positions, np.int32)
-    sources = np.repeat(posts.offsets[index].ravel() - firsts, sizes) + count
-    ids[np.repeat(targets.ravel() - firsts, sizes) + count] = posts.ids[sources]
+    sizes, ids = lengths.ravel(), np.zeros(len(index) * positions, np.int32)
+    ids[ranges(targets.ravel(), sizes)] = posts.ids[ranges(posts.offsets[index].ravel(), sizes)]
     return ids.reshape(-1, positions), lengths.astype(np.int32)
 
 
@@ -79,6 +77,7 @@ class TrainingSet:
         batch_posts: int,
         window: int,
         min_steps: int = 1,
+        taught: np.ndarray | None = None,
     ) -> None:
         starts = cut_windows(starts, window)
         self.posts, self.gap = posts, encoder.gap
@@ -93,6 +92,7 @@ class TrainingSet:
         self._rows = np.pad(rows, ((0, 1), (0, 0)), constant_values=EMPTY)
         self._starts = np.pad(starts, (0, 1), constant_values=True)
         self._labels = np.pad(labels.astype(np.int32), (0, 1), constant_values=UNLABELLED)
+        self._taught = None if taught is None else np.pad(taught.astype(np.float32), ((0, 1), (0, 0)))
 
     def plan(self, seed: int, epoch: int) -> np.ndarray:
         """An epoch as post indexes, [steps, rows, slots]. A step takes shuffled rows while they fit."""
@@ -103,8 +103,9 @@ class TrainingSet:
         """The arrays for [steps, rows, slots] post indexes, with a token a position."""
         positions = layout.words + layout.rows * layout.slots * self.gap
         ids, lengths = lay_out(self.posts, steps.reshape(len(steps), -1), max(positions, 1), self.gap)
+        posts, taught = Packed(ids, lengths, self.gap, layout.tiers), self._taught
         return Batch(
-            None, Packed(ids, lengths, self.gap, layout.tiers), self._starts[steps], self._labels[steps]
+            None, posts, self._starts[steps], self._labels[steps], None if taught is None else taught[steps]
         )
 
     def usual_distinct_words(self) -> int:

@@ -55,20 +55,24 @@ def plan_blocks(posts: Encoded, starts: np.ndarray, gap: int, backward: bool) ->
         order, starts = order[::-1], np.roll(starts, -1)[::-1]
     for first in range(0, len(order), BLOCK):
         block = slice(first, first + BLOCK)
-        yield Block(list(_by_length(posts, order[block], gap)), _schedule(starts[block]))
+        batches = [
+            (batch, np.where(members == EMPTY, _NO_POST, abs(members - order[first])).astype(np.int32))
+            for batch, members in by_length(posts, order[block], gap)
+        ]
+        yield Block(batches, _schedule(starts[block]))
 
 
-def _by_length(posts: Encoded, index: np.ndarray, gap: int) -> Iterator[tuple[Packed, np.ndarray]]:
+def by_length(posts: Encoded, index: np.ndarray, gap: int) -> Iterator[tuple[Packed, np.ndarray]]:
+    """The posts that `index` names in batches of fixed shapes, each with its members' indexes."""
     lengths, shorter = posts.lengths[index], -1
     for tier in scoring_tiers(int(lengths.max())):
-        found = np.flatnonzero((lengths > shorter) & (lengths <= tier.words)).astype(np.int32)
+        found = index[(lengths > shorter) & (lengths <= tier.words)]
         room = max(tier.words, int(_FILLED * tier.posts * tier.words))
-        picks = fill_batches(np.stack([np.ones_like(found), lengths[found]], 1), (tier.posts, room))
-        places = np.append(found, np.int32(_NO_POST))[picks]
-        members = np.where(places == _NO_POST, EMPTY, index.take(places, mode="clip"))
+        picks = fill_batches(np.stack([np.ones_like(found), posts.lengths[found]], 1), (tier.posts, room))
+        members = np.append(found, EMPTY)[picks]
         tokens, sizes = lay_out(posts, members, room + tier.posts * gap, gap)
-        for batch in range(len(places)):
-            yield Packed(tokens[batch], sizes[batch], gap, (tier,)), places[batch]
+        for batch in range(len(members)):
+            yield Packed(tokens[batch], sizes[batch], gap, (tier,)), members[batch]
         shorter = tier.words
 
 

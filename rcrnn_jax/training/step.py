@@ -129,6 +129,8 @@ class Learner:
         if self.loss == "ranking":
             margins = settings["loss.margin_positive"], settings["loss.margin_negative"]
             each = losses.ranking(scores, labels, settings["loss.gamma"], *margins)
+        elif batch.taught is not None:
+            each = losses.soft_cross_entropy(scores, batch.taught.reshape(scores.shape))
         else:
             each = losses.cross_entropy(scores, labels)
         weights = jnp.take(settings["loss.class_weights"], labels)

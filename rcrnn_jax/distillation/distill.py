@@ -1,0 +1,120 @@
+"""`distill`: the student's settings, its folder and its training."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from rcrnn_jax.config import flatten, get_config
+from rcrnn_jax.console import log
+from rcrnn_jax.data.dataset import Dataset
+from rcrnn_jax.data.posts import Posts
+from rcrnn_jax.distillation.lessons import Lesson, teach
+from rcrnn_jax.distillation.material import Material, gather
+from rcrnn_jax.distillation.side_by_side import side_by_side
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import digest, exclusively
+from rcrnn_jax.methods import find_method
+from rcrnn_jax.methods.base import Hardware, probabilities
+from rcrnn_jax.presets import PRESETS, STUDENT
+from rcrnn_jax.runs import RunFolder, Sources, effective_settings, fit_one, make_tagger, train_on
+from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tagger import Tagger, load
+
+MINUTES = 20.0
+TEMPERATURE = 1.5  # softens the teacher's scores, which shows the student more of the runners-up
+
+
+def distill(
+    teacher: Tagger | str | os.PathLike[str],
+    data: Source,
+    workdir: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    labels: Source | None = None,
+    minutes: float = MINUTES,
+) -> Tagger:
+    """Teaches a fast model to score posts as the teacher does. `minutes` limits the teacher's scoring.
+
+    The same call resumes a run in `workdir`. With more minutes it scores more, and trains a new student.
+    """
+    if not minutes > 0:
+        raise UserError(f"The time budget is {minutes} minutes, but must be above 0.")
+    original = None if isinstance(teacher, Tagger) else RunFolder(Path(teacher)).read_sources()
+    teacher, overrides = teacher if isinstance(teacher, Tagger) else load(teacher), flatten(overrides or {})
+    reading = {key: value for key, value in overrides.items() if key.startswith("data.")}
+    own = _reading_of_text(teacher.config) | overrides
+    window = get_config("fast", STUDENT | own).train.window
+    material = gather(teacher, Sources(data, labels), original, reading, window)
+    own |= flatten(material.settings, "data.")
+    config = get_config("fast", STUDENT | own)
+    if "dev" not in material.scored:
+        config.ensemble.thresholds, config.train.patience = False, 0
+
+    with tempfile.TemporaryDirectory() if workdir is None else nullcontext(workdir) as place:
+        folder = RunFolder(Path(place))
+        with exclusively(folder.path):
+            parts = [
+                (p.text.tolist(), p.starts.tolist(), p.label.tolist())
+                for p in (material.pool, *material.scored.values())
+            ]
+            inputs = {"teacher": teacher.fingerprint, "data": digest(parts)}
+            folder.claim({"settings": effective_settings(config), "inputs": inputs})
+            others = (
+                {"undistilled": _undistilled(material.labelled, own, folder)} if material.labelled else {}
+            )
+            lessons = teach(teacher, material.pool, material.learned, folder.path / "teacher", minutes)
+            count = sum(len(lesson.posts) for lesson in lessons)
+            if folder.is_finished and (done := load(folder.path)).metrics["distillation"]["posts"] >= count:
+                log.info(f"The run in {folder.path} is already finished.")
+                return done
+            student = _student(config, teacher, material, lessons, folder)
+            student.metrics["distillation"] = {
+                "posts": count,
+                "split": next(reversed(material.scored), None),
+                "models": side_by_side(
+                    {"teacher": teacher, "student": student, **others}, material.exam, lessons
+                ),
+            }
+            folder.finish(student)
+            return student
+
+
+def _reading_of_text(teacher: ConfigDict) -> dict[str, Any]:
+    """Vectors that were chosen for the teacher, as for the posts' language, hold for the student too."""
+    chosen = teacher.method == "network" and teacher.vectors.source != PRESETS["best"]["vectors.source"]
+    return flatten(teacher.text, "text.") | (flatten(teacher.vectors, "vectors.") if chosen else {})
+
+
+def _undistilled(dataset: Dataset, own: dict[str, Any], folder: RunFolder) -> Tagger:
+    log.info("Training the undistilled model.")
+    network = {
+        key: value for key, value in own.items() if not key.startswith(("train.", "loss.", "ensemble."))
+    }
+    return train_on(dataset, get_config("fast", network), RunFolder(folder.path / "undistilled"), Hardware())
+
+
+def _student(
+    config: ConfigDict, teacher: Tagger, material: Material, lessons: list[Lesson], folder: RunFolder
+) -> Tagger:
+    log.info("Training the student.")
+    taught = probabilities(np.concatenate([lesson.logits for lesson in lessons]) / TEMPERATURE)
+    tags = np.array(teacher.classes.names, object)[taught.argmax(1)]
+    splits = {
+        "train": replace(Posts.joined([lesson.posts for lesson in lessons]), label=tags),
+        **material.scored,
+    }
+    posts, ends = Posts.joined(list(splits.values())), np.cumsum([0, *map(len, splits.values())])
+    splits = {name: posts[start:end] for name, start, end in zip(splits, ends, ends[1:], strict=False)}
+    dataset = Dataset(splits, teacher.classes, posts, taught=taught)
+    method = find_method(config.method)(config, dataset)
+    fit = fit_one(method, folder, Hardware(), f"{len(taught)}-posts")
+    # Without labels to calibrate on, its scores are taken for what they imitate.
+    borrowed = replace(teacher.calibration, factor=np.sign(teacher.calibration.factor) * TEMPERATURE)
+    return make_tagger(fit, dataset, material.seen, None if "dev" in splits else borrowed)

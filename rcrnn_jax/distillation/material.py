@@ -1,0 +1,87 @@
+"""The posts of a distillation: those that may be taught, and those that measure the result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from rcrnn_jax.config import reading_settings
+from rcrnn_jax.console import log
+from rcrnn_jax.curation.labels import with_labels
+from rcrnn_jax.data.cells import read_cells
+from rcrnn_jax.data.dataset import Dataset, make_dataset
+from rcrnn_jax.data.posts import Posts, arrange
+from rcrnn_jax.data.seen import Seen, text_hashes
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.runs import Sources
+from rcrnn_jax.tagger import Tagger
+from rcrnn_jax.training.packing import cut_windows
+
+_FEWEST_POSTS = 20
+_EXAM_SHARE, _EXAM_POSTS = 0.1, 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    settings: ConfigDict  # config.data
+    pool: Posts  # in short timelines; the teacher's labelled posts first, and otherwise in random order
+    learned: np.ndarray  # which of them the teacher had a label for
+    scored: dict[str, Posts]  # dev and test, if they have labels that the teacher has not learned
+    exam: Posts  # test, or else dev, or else posts without labels that were kept out of the pool
+    labelled: Dataset | None
+    seen: Seen  # by the student
+
+
+def gather(
+    teacher: Tagger, given: Sources, original: Sources | None, overrides: Mapping[str, Any], window: int
+) -> Material:
+    """The teacher's `original` table is read as well if the `given` one has no labels."""
+    settings, posts, dataset = _read(teacher, given, overrides)
+    if dataset is None and original:
+        log.info("These posts have no labels, so the teacher's own table is read too.")
+        settings, own, dataset = _read(teacher, original, {})
+        posts = Posts.joined([own, posts[~np.isin(text_hashes(posts.text), text_hashes(own.text))]])
+    held_out = dataset.withheld if dataset else {}
+    scored = {
+        name: new for name, each in held_out.items() if (new := _unlearned(each, teacher, name)).label.any()
+    }
+
+    posts = posts[~np.isin(posts.split, ("dev", "test"))]
+    seen = teacher.seen | Seen.of(replace(posts, label=np.full(len(posts), "")), list(scored.values()))
+    learned, withheld = seen.sort(posts)
+    if withheld.any():
+        log.info(f"{withheld.sum():,} more posts share a text or user with dev or test, and are not taught.")
+    posts, learned = posts[~withheld], learned[~withheld]
+    if len(posts) < _FEWEST_POSTS:
+        raise UserError(f"Only {len(posts)} posts lie outside dev and test. Give {_FEWEST_POSTS} or more.")
+
+    timeline = cut_windows(posts.starts, window).cumsum() - 1
+    draws = np.random.default_rng(0).random(timeline[-1] + 1)
+    posts, exam = replace(posts, timeline=timeline), scored.get("test") or scored.get("dev")
+    order = np.argsort((draws - (np.bincount(timeline, learned) > 0))[timeline], kind="stable")
+    if exam is None:
+        last = order[-int(min(_EXAM_SHARE * len(order), _EXAM_POSTS)) :]
+        exam, order = replace(posts[last], label=np.full(len(last), "", object)), order[: -len(last)]
+    return Material(settings, posts[order], learned[order], scored, exam, dataset, seen)
+
+
+def _read(
+    teacher: Tagger, sources: Sources, overrides: Mapping[str, Any]
+) -> tuple[ConfigDict, Posts, Dataset | None]:
+    """The table is split as the teacher's was, but none of it is thinned."""
+    table = with_labels(sources.data, sources.labels, reading_settings(overrides, teacher.config))
+    settings = teacher.settings_for(list(table.frame), overrides)
+    settings.keep_none = settings.max_none_share = 1.0
+    if not any((cells := read_cells(table, settings, ("text",))).label):
+        return settings, arrange(cells, settings.gap_days).posts, None
+    dataset = make_dataset(table, settings, may_fold=True)
+    return settings, dataset.posts, dataset
+
+
+def _unlearned(posts: Posts, teacher: Tagger, split: str) -> Posts:
+    learned, withheld = teacher.seen.sort(posts)
+    if (known := learned & ~withheld & (posts.label != "")).any():
+        log.info(f"The teacher was trained on {known.sum():,} of the {split} posts, so they are not scored.")
+    return replace(posts, label=np.where(known, "", posts.label))

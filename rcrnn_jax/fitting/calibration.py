@@ -1,0 +1,81 @@
+"""From any model's scores to the chance that a tag is right, fitted on held-out posts."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from rcrnn_jax.data.labels import UNLABELLED
+from rcrnn_jax.files import write_arrays
+from rcrnn_jax.methods.base import probabilities
+
+_BIAS_PENALTY = 0.05  # keeps the fit finite for a class without posts
+_FEWEST_POSTS = 10  # that may vouch for a precision
+_PRIOR_POSTS = 30  # how many labels the calibrated chances count as, in the estimate of a precision
+_PERCENTS = np.arange(101)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Chances are softmax(factor logits + bias)."""
+
+    factor: np.ndarray
+    bias: np.ndarray
+    floors: (
+        np.ndarray
+    )  # [classes, percent]: the least chance that keeps that precision; infinite if none does
+
+    def chances(self, logits: np.ndarray) -> np.ndarray:
+        return probabilities(self.factor * logits + self.bias)
+
+    def floor(self, index: int, percent: float) -> float:
+        return float(self.floors[index, math.ceil(round(percent, 6))])
+
+    def highest_precision(self, index: int) -> int:
+        """In percent; 0 if there were too few posts to tell."""
+        return int(_PERCENTS[np.isfinite(self.floors[index])].max(initial=0))
+
+    def save(self, folder: Path) -> None:
+        write_arrays(folder / "calibration.safetensors", vars(self))
+
+    @staticmethod
+    def load(folder: Path) -> "Calibration":
+        return Calibration(**load_file(folder / "calibration.safetensors"))
+
+
+def calibrate(logits: np.ndarray, gold: np.ndarray) -> Calibration:
+    """A label that the model lacks has no say in the chances, and counts against every precision."""
+    logits, gold = logits[gold != UNLABELLED].astype(float), gold[gold != UNLABELLED]
+    size = logits.shape[1]
+    labels, spread = gold[:, None] == np.arange(size), np.median(logits.std(1)) or 1
+    doubt = 1 / (len(gold) + 2)  # as in Platt's scaling: a few posts, all right, prove no certainty
+    factor, bias = fit_softmax(logits[gold < size] / spread, (1 - doubt) * labels[gold < size] + doubt / size)
+    chances = probabilities(factor / spread * logits + bias)
+    return Calibration(np.array(factor / spread), bias, np.array(list(map(_floors, chances.T, labels.T))))
+
+
+def _floors(chances: np.ndarray, right: np.ndarray) -> np.ndarray:
+    order, taken = np.argsort(-chances), np.arange(1, len(chances) + 1)
+    chances = chances[order]
+    precision = (
+        100 * (right[order].cumsum() + _PRIOR_POSTS * chances.cumsum() / taken) / (taken + _PRIOR_POSTS)
+    )
+    usable = (taken >= _FEWEST_POSTS) & (np.diff(chances, append=-1) < 0)  # no floor parts equal chances
+    best_from_here = np.maximum.accumulate(np.where(usable, precision, -1)[::-1])[::-1]
+    return np.append(np.inf, chances)[np.searchsorted(-best_from_here, -_PERCENTS, "right")]
+
+
+def fit_softmax(scores: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
+    """The one factor a and the biases b with which softmax(a scores + b) is nearest to the targets."""
+    from scipy import optimize, special  # slow to import, and tagging needs neither
+
+    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+        logs, bias = special.log_softmax(x[0] * scores + x[1:], 1), x[1:]
+        excess = np.exp(logs) - targets
+        slope = np.append((excess * scores).sum(), excess.sum(0) + 2 * _BIAS_PENALTY * bias)
+        return _BIAS_PENALTY * bias @ bias - (logs * targets).sum(), slope
+
+    x = optimize.minimize(loss, np.append(1, np.zeros(scores.shape[1])), jac=True, method="L-BFGS-B").x
+    return x[0], x[1:]
