@@ -1,4 +1,4 @@
-"""Made-up posts, for timing only: with the shape of the RCRNN paper's data (its Table 2), or like an export."""
+"""Made-up posts for timing: with the shape of the RCRNN paper's data (its Table 2), or like an export."""
 
 import itertools
 import re

@@ -15,11 +15,14 @@ def keep_compiled_programs() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def split_cpu_into_devices() -> None:
     """A core a device: independent runs use a CPU better than threads of one run do. Call it as above."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
-        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores, _MAX_CPU_DEVICES)))
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(core_count(), _MAX_CPU_DEVICES)))
 
 
 def cpu_has_bfloat16() -> bool:

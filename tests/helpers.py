@@ -7,7 +7,7 @@ import pandas as pd
 import rcrnn_jax
 from rcrnn_jax.cli.main import main
 from rcrnn_jax.data.dataset import load_dataset
-from rcrnn_jax.text.ngrams import Words
+from rcrnn_jax.text.words import Words
 
 CUES = {"B": "bought", "D": "want", "N": "weather"}
 SMALL = {
@@ -59,7 +59,7 @@ def dataset(data, overrides=None):
 def as_words(posts):
     """Lists of words, just as they are."""
     ids, distinct = pd.factorize(np.array([word for post in posts for word in post], object))
-    return Words(list(distinct), ids, np.array([len(post) for post in posts], int))
+    return Words(ids, np.array([len(post) for post in posts], int), list(distinct))
 
 
 def scores(tagger, data):

@@ -14,7 +14,7 @@ from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.models.autoencoder import Weights, greedy_merges
 from rcrnn_jax.models.belief import RBM, contrastive_divergence
 from rcrnn_jax.models.network import build_network
-from rcrnn_jax.text.vocabulary import Encoded
+from rcrnn_jax.text.words import Encoded
 from rcrnn_jax.training.packing import TrainingSet
 from rcrnn_jax.training.step import Learner, traced_settings
 
@@ -150,7 +150,7 @@ def test_each_rbm_improves_and_the_belief_network_is_a_stack_of_sigmoids_on_pres
     errors = np.array(re.findall(r"RBM \d: reconstruction error ([\d.]+), then ([\d.]+)\.", said()), float)
     assert len(errors) == 3
     assert (errors[:, 1] < 0.9 * errors[:, 0]).all()
-    params, ids = tagger.model.params, tagger.model.text.vocabulary.lookup(["want", "w1"])
+    params, ids = tagger.model.params, tagger.model.text.vocabulary.lookup([["want", "w1"]])[0]
     units = expit(params["table"][ids].sum(0) + params["encoder"]["bias"])
     for layer in (params["encoder"]["layer_1"], params["encoder"]["layer_2"]):
         units = expit(units @ layer["kernel"] + layer["bias"])

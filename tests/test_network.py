@@ -12,9 +12,10 @@ from helpers import small_config
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.models.network import build_network
 from rcrnn_jax.models.packed import Tier
-from rcrnn_jax.text.vocabulary import Encoded
+from rcrnn_jax.text.words import Encoded
+from rcrnn_jax.training.blocks import BLOCK
 from rcrnn_jax.training.packing import EMPTY, TrainingSet, share_words
-from rcrnn_jax.training.scoring import BLOCK, Scorer
+from rcrnn_jax.training.scoring import Scorer
 from rcrnn_jax.training.step import Learner, traced_settings
 
 WORDS, CLASSES, COUNTS = 40, Classes(("B", "D", "I", "N"), True), np.array([2, 4, 5, 20])

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rcrnn_jax.models.encoders import CNN
-from rcrnn_jax.text.vocabulary import Encoded
+from rcrnn_jax.text.words import Encoded
 from rcrnn_jax.training.packing import EMPTY, TrainingSet, cut_windows, share_words
 
 lengths_by_timeline = st.lists(

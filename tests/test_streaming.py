@@ -15,7 +15,7 @@ import rcrnn_jax
 from rcrnn_jax import State, UserError
 from rcrnn_jax.tables import table, writing
 from rcrnn_jax.tables.reading import read_table
-from rcrnn_jax.training.scoring import BLOCK
+from rcrnn_jax.training.blocks import BLOCK
 
 
 @pytest.fixture(autouse=True)

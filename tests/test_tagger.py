@@ -18,7 +18,14 @@ OWN_ENCODERS = Path(__file__).with_name("own_encoders.py")
 def test_predict_keeps_rows_order_and_columns(tagger):
     frame = timelines().sample(frac=1, random_state=0).assign(extra=1.5)
     tagged = tagger.predict(frame)
-    assert list(tagged.columns) == [*frame.columns, "predicted", "score_B", "score_D", "score_N"]
+    assert list(tagged.columns) == [
+        *frame.columns,
+        "predicted",
+        "confidence",
+        "score_B",
+        "score_D",
+        "score_N",
+    ]
     pd.testing.assert_frame_equal(tagged[frame.columns], frame)
     pd.testing.assert_frame_equal(tagged.sort_index(), tagger.predict(frame.sort_index()), atol=1e-6)
 

@@ -101,7 +101,7 @@ def test_case_is_kept_where_the_table_has_it(tmp_path):
     (tmp_path / "v.bin").write_bytes(FILES["none.bin"])
     found = vocabulary(tmp_path / "v.bin", ["The"], ["7"], keep=0)
     assert list(found.words) == ["7", "The", "the"]
-    np.testing.assert_array_equal(found.vectors[found.lookup(["The", "THE", "zzz"])], TABLE[[4, 5]])
+    np.testing.assert_array_equal(found.vectors[found.lookup([["The", "THE", "zzz"]])[0]], TABLE[[4, 5]])
 
 
 def test_vectors_that_cover_almost_nothing_are_refused_with_the_figure(tmp_path):
@@ -165,5 +165,5 @@ def test_word2vec_repeats_exactly_and_groups_words_by_their_company():
     posts = ["my cat eats fish", "my dog eats fish", "a car burns fuel", "a bus burns fuel"] * 200
     first, second = (vocabulary("word2vec", posts) for _ in range(2))
     assert first.fingerprint == second.fingerprint
-    cat, dog, bus = first.vectors[first.lookup(["cat", "dog", "bus"])]
+    cat, dog, bus = first.vectors[first.lookup([["cat", "dog", "bus"]])[0]]
     assert np.linalg.norm(cat - dog) < np.linalg.norm(cat - bus)

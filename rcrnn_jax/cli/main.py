@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rcrnn_jax.cli.flags import build_parser
 from rcrnn_jax.errors import UserError
@@ -41,14 +41,23 @@ def reporting_mistakes() -> Iterator[None]:
         sys.exit(130)
 
 
+@contextmanager
+def _owning_the_process() -> Iterator[None]:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that scratch files are cleared away
+    gc.set_threshold(100_000)  # each full collection walks every cell of a table
+    try:
+        yield
+    except SystemExit as stop:
+        if stop.code in (130, 143):  # Python would wait for the threads that are still scoring
+            os._exit(int(stop.code))
+        raise
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     flags, rest = build_parser().parse_known_args(argv)
     from rcrnn_jax.cli import commands
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the terminal lacks ends no run
-    if argv is None:  # the process is ours
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that scratch files are cleared away
-        gc.set_threshold(100_000)  # each full collection walks every cell of a table
-    with reporting_mistakes():
+    with _owning_the_process() if argv is None else nullcontext(), reporting_mistakes():
         getattr(commands, flags.command)(flags, parse_overrides(rest))

@@ -16,10 +16,19 @@ from rcrnn_jax.data.labels import UNLABELLED
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest
 from rcrnn_jax.text.entities import EntityTagger
-from rcrnn_jax.text.ngrams import Words, WordSplitter, count_characters, count_words, word_hashes
+from rcrnn_jax.text.ngrams import (
+    WordSplitter,
+    characters_of_words,
+    count_characters,
+    count_words,
+    word_counts,
+    word_hashes,
+)
 from rcrnn_jax.text.tokens import Cleaner
+from rcrnn_jax.text.words import Words
 
 CONCATENATED_WORDS = 20
+_HELD_POSTS = 1024
 _COUNTERS = {"words": count_words, "characters": count_characters}
 _MOST_VALUES = 2.5e8  # in the training matrix; the solvers need about 30 bytes for each
 
@@ -56,6 +65,17 @@ class Features:
         return sparse.csr_matrix(
             (np.ones(kept.sum(), "f4"), cells), (len(words.lengths), slots * len(self.known))
         )
+
+    def times(self, kernel: np.ndarray, words: Words) -> np.ndarray:
+        """The posts' features times a kernel. Characters give so many that a few posts' are held at once."""
+        if self.unit != "characters" or len(words.lengths) <= _HELD_POSTS:
+            return self(words) @ kernel
+        posts, (of_words, _) = (
+            word_counts(words),
+            characters_of_words(words, self.config.linear.characters, self.known),
+        )
+        parts = (posts[first : first + _HELD_POSTS] for first in range(0, len(words.lengths), _HELD_POSTS))
+        return np.concatenate([self.weigh(part @ of_words) @ kernel for part in parts])
 
     def weigh(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
         """TF-IDF is scaled to unit length, so dividing by the post's length would change nothing."""

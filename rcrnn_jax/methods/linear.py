@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -25,7 +25,7 @@ from rcrnn_jax.text.entities import EntityTagger
 from rcrnn_jax.text.ngrams import WordSplitter
 
 _MAX_ITERATIONS = 5000
-_BLOCK = 4096  # posts whose features are held at once in tagging
+_BLOCK = 2**16  # posts whose words are held at once in tagging
 
 
 @dataclass(eq=False)
@@ -46,11 +46,17 @@ class LinearModel(Model):
 
     def scores(self, posts: Posts) -> np.ndarray:
         blocks = (self._split(posts.text[first : first + _BLOCK]) for first in range(0, len(posts), _BLOCK))
-        return np.concatenate([self.score_features([of(words) for of in self.features]) for words in blocks])
+        own = list(zip(self.features, self.kernels, strict=True))
+        return np.concatenate(
+            [self._as_scores(f.times(kernel, words) for f, kernel in own) for words in blocks]
+        )
 
     def score_features(self, matrices: Sequence[Any]) -> np.ndarray:
+        return self._as_scores(x @ kernel for x, kernel in zip(matrices, self.kernels, strict=True))
+
+    def _as_scores(self, products: Iterable[np.ndarray]) -> np.ndarray:
         """Decision values, or probabilities from the classifiers that have them."""
-        scores = sum((x @ kernel for x, kernel in zip(matrices, self.kernels, strict=True)), self.bias)
+        scores = sum(products, self.bias)
         if scores.shape[1] == 1:  # of two classes, scikit-learn scores the second alone
             scores = np.hstack([0 * scores if self.probabilistic else -scores, scores])
         return (probabilities(scores) if self.probabilistic else scores).astype(np.float32)

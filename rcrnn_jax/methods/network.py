@@ -10,23 +10,26 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from rcrnn_jax import metrics
+from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.data.labels import UNLABELLED
 from rcrnn_jax.files import digest
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
 from rcrnn_jax.methods.network_model import NetworkModel, precision, text_encoder
 from rcrnn_jax.models import custom
+from rcrnn_jax.models.encoders import Encoder
 from rcrnn_jax.models.network import build_encoder, build_network
 from rcrnn_jax.models.pretrained import Pretrained, read_pretrained
 from rcrnn_jax.models.transformer import Transformer
 from rcrnn_jax.text.sources import build_vocabulary, is_hub_model
 from rcrnn_jax.text.tokens import Cleaner
-from rcrnn_jax.text.vocabulary import Encoded, TextEncoder, Vocabulary
+from rcrnn_jax.text.vocabulary import TextEncoder, Vocabulary
+from rcrnn_jax.text.words import Encoded
 from rcrnn_jax.training.fleet import fit_fleet
 from rcrnn_jax.training.group import Group, Workload
 from rcrnn_jax.training.loop import Run, train_runs
 from rcrnn_jax.training.packing import TrainingSet
 from rcrnn_jax.training.pretraining import belief_weights
-from rcrnn_jax.training.scoring import Scorer, with_none_column
+from rcrnn_jax.training.scoring import scorer_of, with_none_column
 from rcrnn_jax.training.step import TRACED_KEYS, Learner, traced_settings
 
 _ENCODERS_OF_KEY = {
@@ -101,22 +104,23 @@ class NetworkMethod(Method):
             precision(config),
         )
         encoder = Transformer(dtype, self._transformer.architecture) if self._transformer else None
-        network, starts = (
-            build(dtype, encoder),
-            {name: posts.starts for name, posts in dataset.splits.items()},
-        )
-        sizes = config.train.batch_posts, config.train.window, config.train.min_steps
-        train = TrainingSet(
-            encoded["train"],
-            starts["train"],
-            dataset.targets["train"],
-            network.encoder,
-            *sizes,
-            dataset.taught,
-        )
+        network = build(dtype, encoder)
+        train = self._training_set(dataset, encoded["train"], network.encoder)
+        if dataset.parent and is_hub_model(config.vectors.source):  # other vocabularies differ by fold
+            whole = dataset.parent
+            train.take_shapes_of(self._training_set(whole, text(whole.splits["train"].text), network.encoder))
         learner = Learner(network, config.loss.name, config.train.optimizer, dropout)
-        dev = (encoded["dev"], starts["dev"] | (train.layout.slots == 1)) if "dev" in encoded else None
+        dev = (
+            (encoded["dev"], dataset.splits["dev"].starts | (train.layout.slots == 1))
+            if "dev" in encoded
+            else None
+        )
         return Workload(learner, build(encoder=encoder), text.vocabulary.vectors, train, dev)
+
+    def _training_set(self, dataset: Dataset, posts: Encoded, encoder: Encoder) -> TrainingSet:
+        starts, train = dataset.splits["train"].starts, self.config.train
+        sizes = train.batch_posts, train.window, train.min_steps
+        return TrainingSet(posts, starts, dataset.targets["train"], encoder, *sizes, dataset.taught)
 
     def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:
         classes, (text, encoded) = self.dataset.classes, self._texts
@@ -127,7 +131,7 @@ class NetworkMethod(Method):
         run_bytes = partial(work.run_bytes, runs[0].settings)
         fleet = fit_fleet(len(runs), run_bytes, hardware.group_size, hardware.data_parallel)
         group = Group(work, fleet, runs[0].settings)
-        shared = classes, text, jax.device_put(work.table), Scorer(work.scoring_network)
+        shared = classes, text, jax.device_put(work.table), scorer_of(work.scoring_network)
         for run, params in train_runs(group, runs, self._dev_macro_f1):
             job = job_of[run]
             if params is None:

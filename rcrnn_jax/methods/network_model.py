@@ -22,9 +22,11 @@ from rcrnn_jax.models.network import Table, build_network
 from rcrnn_jax.models.transformer import Architecture, Transformer
 from rcrnn_jax.runtime import cpu_has_bfloat16
 from rcrnn_jax.text.tokens import Cleaner
-from rcrnn_jax.text.vocabulary import Encoded, TextEncoder, Vocabulary
+from rcrnn_jax.text.vocabulary import TextEncoder, Vocabulary
+from rcrnn_jax.text.words import Encoded
 from rcrnn_jax.training.attribution import attribute
-from rcrnn_jax.training.scoring import Scorer, scoring_tiers, with_none_column
+from rcrnn_jax.training.blocks import BLOCK, SMALL_BLOCK, scoring_tiers
+from rcrnn_jax.training.scoring import Scorer, scorer_of, with_none_column
 
 
 def text_encoder(config: ConfigDict, vocabulary: Vocabulary) -> TextEncoder:
@@ -120,7 +122,8 @@ class NetworkModel(Model):
             details["transformer"] = vars(encoder.architecture)
         write_json(folder / "network.json", details)
         if isinstance(encoder, custom.Custom):
-            dim, tiers = self._on_device[1].shape[1], scoring_tiers(self.config.text.max_words)
+            dim, longest = self._on_device[1].shape[1], self.config.text.max_words
+            tiers = {tier for size in (SMALL_BLOCK, BLOCK) for tier in scoring_tiers(longest, size)}
             encoder = custom.export(encoder, self.params.get("encoder", {}), dim, tiers)
         if isinstance(encoder, custom.Exported):
             encoder.save(folder / "encoder")
@@ -132,7 +135,7 @@ class NetworkModel(Model):
         encoder: Any = custom.Exported.load(folder / "encoder") if ":" in config.encoder.name else None
         if "transformer" in details:
             encoder = Transformer(precision(config), Architecture(**details["transformer"]))
-        scorer = Scorer(build_network(config, classes, len(vocabulary), encoder=encoder))
+        scorer = scorer_of(build_network(config, classes, len(vocabulary), encoder=encoder))
         params = unflatten_dict(load_file(folder / "weights.safetensors"), sep="/")
         text, table = text_encoder(config, vocabulary), jax.device_put(vocabulary.vectors)
         return cls(config, classes, text, table, scorer, params, details["reads_context"])

@@ -5,6 +5,7 @@ import inspect
 import json
 import sys
 from collections.abc import Iterable
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ class Custom(Encoder):
 
     module_class: Any = None
     options: str = "{}"
+    # Sets it apart from earlier ones, whose compiled programs may hold code that has since been edited.
+    token: object = field(default_factory=object)
 
     def setup(self) -> None:
         self.module = self.module_class(**json.loads(self.options))
@@ -54,7 +57,7 @@ class Exported(Encoder):
     def save(self, folder: Path) -> None:
         folder.mkdir()
         for program in self.programs:
-            (folder / f"{program.in_avals[1].shape[1]}.stablehlo").write_bytes(program.serialize())
+            (folder / "{}x{}.stablehlo".format(*program.in_avals[1].shape)).write_bytes(program.serialize())
 
     @staticmethod
     def load(folder: Path) -> "Exported":

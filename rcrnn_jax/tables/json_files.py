@@ -3,7 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import IO, Any
+
+import pandas as pd
 
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables.decoding import open_text
@@ -27,7 +30,7 @@ def read(reading: Reading, owner: Callable[[], str]) -> Iterator[Table]:
     found = (
         _values(text, reading, listed.end() if listed else 0) if listed or spread else _lines(text, reading)
     )
-    yield from reading.chunks(_rows(found, reading, owner), "line")
+    yield from reading.chunks(_rows(found, reading, owner), "line", partial(pd.DataFrame, dtype=object))
 
 
 def _rows(found: Numbered, reading: Reading, owner: Callable[[], str]) -> Numbered:

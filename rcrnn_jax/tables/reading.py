@@ -16,7 +16,7 @@ from rcrnn_jax.files import format_of, open_bytes
 from rcrnn_jax.tables import delimited, json_files, sources, workbooks
 from rcrnn_jax.tables.columns import USUAL_NAMES, ColumnNames, candidates
 from rcrnn_jax.tables.sources import File, Source
-from rcrnn_jax.tables.table import CHUNK_ROWS, Origin, Reading, Table, joined
+from rcrnn_jax.tables.table import CHUNK_ROWS, Origin, Reading, Table, joined, strings
 
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
@@ -99,7 +99,11 @@ def _read_file(file: File, chosen: ColumnNames, skip_bad_rows: bool) -> Iterator
 def _without_margins(table: Table) -> Table:
     """Drops the columns that have neither a name nor a value."""
     frame = table.frame
-    used = [index for index, name in enumerate(frame.columns) if name.strip() or frame.iloc[:, index].any()]
+    used = [
+        index
+        for index, name in enumerate(frame.columns)
+        if name.strip() or any(strings(frame.iloc[:, index]))
+    ]
     return replace(table, frame=frame.iloc[:, used])
 
 
@@ -109,7 +113,7 @@ def _read_parquet(reading: Reading) -> Iterator[Table]:
 
     done = 0
     try:
-        for batch in pq.ParquetFile(reading.file).iter_batches(CHUNK_ROWS // 2):
+        for batch in pq.ParquetFile(reading.file).iter_batches(CHUNK_ROWS):
             frame = batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
             yield Table(frame, reading.name, [Origin(reading.name, "row", done + 1 + np.arange(len(frame)))])
             done += len(frame)

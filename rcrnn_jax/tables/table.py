@@ -2,17 +2,20 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.tables.arrow import from_arrow
 from rcrnn_jax.tables.columns import DRAWN_FOR, ColumnNames
 
-CHUNK_ROWS, CHUNK_BYTES = 2**17, 2**25
+CHUNK_ROWS, CHUNK_BYTES = 2**15, 2**24
+TEXT = pd.StringDtype("pyarrow", np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +47,13 @@ class Table:
 
     def strings(self, column: object) -> list[str]:
         """A column as text, with '' for missing values."""
-        return [cell if type(cell) is str else cell_text(cell) for cell in self.frame[column].tolist()]
+        return strings(self.frame[column])
+
+
+def strings(column: pd.Series) -> list[str]:
+    if column.dtype == TEXT:
+        return from_arrow(pa.array(column).fill_null(""))
+    return [cell if type(cell) is str else cell_text(cell) for cell in column.tolist()]
 
 
 def joined(tables: Sequence[Table], name: str) -> Table:
@@ -87,9 +96,9 @@ class Reading:
         self.skipped += 1
 
     def chunks(
-        self, rows: Iterable[tuple[int, Any]], unit: str, header: list[str] | None = None
+        self, rows: Iterable[tuple[int, Any]], unit: str, to_frame: Callable[[list[Any]], pd.DataFrame]
     ) -> Iterator[Table]:
-        """Numbered rows as tables of bounded size. Without a header, the rows are dicts."""
+        """Numbered rows as tables of bounded size."""
         rows = iter(rows)
         while chunk := list(itertools.islice(rows, 256)):
             end = self.file.tell() + CHUNK_BYTES
@@ -99,7 +108,5 @@ class Reading:
                 and (more := list(itertools.islice(rows, 256)))
             ):
                 chunk += more
-            frame = pd.DataFrame([row for _, row in chunk], columns=header, dtype=object)
-            yield Table(
-                frame, self.name, [Origin(self.name, unit, np.array([number for number, _ in chunk]))]
-            )
+            origin = Origin(self.name, unit, np.array([number for number, _ in chunk]))
+            yield Table(to_frame([row for _, row in chunk]), self.name, [origin])

@@ -4,6 +4,7 @@ import io
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import IO, Any
 
 import pandas as pd
@@ -46,7 +47,9 @@ def read(reading: Reading) -> Iterator[Table]:
         kept = (
             (n, row) for n, row in enumerate(body, first + 2) if row != header and any(map(str.strip, row))
         )
-        yield from reading.chunks(kept, f"sheet '{name}', row", list(header))
+        yield from reading.chunks(
+            kept, f"sheet '{name}', row", partial(pd.DataFrame, columns=header, dtype=object)
+        )
 
 
 def _text(cell: Any) -> str:

@@ -1,6 +1,5 @@
 """Writing tables, whole or not at all."""
 
-import itertools
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,12 +13,13 @@ import pyarrow.compute as pc
 
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import format_of, staged, unpacked
+from rcrnn_jax.parallel import in_parallel
 from rcrnn_jax.tables import delimited, workbooks
 from rcrnn_jax.tables.sources import FORMATS, Source, paths_in
-from rcrnn_jax.tables.table import cell_text, is_missing
+from rcrnn_jax.tables.table import TEXT, cell_text, is_missing
 
 WRITABLE = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
-_ROWS_AT_ONCE = 4096  # of the longest posts too, they stay under the 2 GB of an Arrow array
+_ROWS_AT_ONCE = 16_384
 Chunks = Callable[[], Iterable[pd.DataFrame]]  # frames with the same columns; Parquet asks for them twice
 
 
@@ -82,22 +82,39 @@ def _delimited(names: list[str], frames: Iterable[pd.DataFrame], extension: str)
     """Arrow joins the cells, several times as fast as `csv`. Its own writer would quote every text."""
     separator = "\t" if extension == ".tsv" else ","
 
+    special = f'[{separator}"\r\n]' + "|^$" * (len(names) == 1)
+
     def cells(column: pd.Series) -> pa.Array:
         if column.dtype == "float32":  # scores, in their shortest exact form
-            return pa.array(column, from_pandas=True).cast(pa.string()).fill_null("")
-        texts = (cell if type(cell) is str else cell_text(cell) for cell in column.tolist())
-        safe = (delimited.guard(text) if text[:1] in delimited.RISKY_STARTS else text for text in texts)
-        plain = pa.array(list(map(_encoded, safe)), pa.string())
-        quoted = pc.binary_join_element_wise('"', pc.replace_substring(plain, '"', '""'), '"', "")
-        special = f'[{separator}"\r\n]' + "|^$" * (len(names) == 1)
-        return pc.if_else(pc.match_substring_regex(plain, special), quoted, plain)
+            return pa.array(column.to_numpy(), from_pandas=True).cast(pa.large_string()).fill_null("")
+        plain = delimited.guard(_texts(column).fill_null(""))
+        if not (to_quote := pc.match_substring_regex(plain, special)).true_count:
+            return plain
+        return pc.if_else(to_quote, _join('"', pc.replace_substring(plain, '"', '""'), '"', ""), plain)
 
-    for frame in itertools.chain([pd.DataFrame([names], dtype=object)], frames):
-        for part in (
-            frame.iloc[first : first + _ROWS_AT_ONCE] for first in range(0, len(frame), _ROWS_AT_ONCE)
-        ):
-            lines = pc.binary_join_element_wise(*(cells(part[name]) for name in part), separator)
-            yield b"\r\n".join([*lines.cast(pa.binary()).to_numpy(zero_copy_only=False), b""])
+    def lines(frame: pd.DataFrame) -> bytes:
+        rows = _join(*(cells(column) for _, column in frame.items()), separator)
+        return b"\r\n".join([*rows.cast(pa.large_binary()).to_numpy(zero_copy_only=False), b""])
+
+    parts = (
+        f.iloc[first : first + _ROWS_AT_ONCE] for f in frames for first in range(0, len(f), _ROWS_AT_ONCE)
+    )
+    yield lines(pd.DataFrame([names], dtype=object))
+    yield from in_parallel(lines, parts)
+
+
+def _join(*parts: Any) -> pa.Array:
+    """The last part goes between the others."""
+    return pc.binary_join_element_wise(
+        *(pa.scalar(p, pa.large_string()) if type(p) is str else p for p in parts)
+    )
+
+
+def _texts(column: pd.Series) -> pa.Array:
+    if column.dtype == TEXT:
+        return pa.chunked_array(pa.array(column)).combine_chunks()
+    texts = (None if is_missing(cell) else _encoded(cell_text(cell)) for cell in column.tolist())
+    return pa.array(texts, pa.large_string())
 
 
 def _write_parquet(names: list[str], chunks: Chunks, file: IO[bytes]) -> None:
@@ -106,17 +123,12 @@ def _write_parquet(names: list[str], chunks: Chunks, file: IO[bytes]) -> None:
 
     def type_of(values: pd.Series) -> Any:
         try:
-            return pa.array(values, from_pandas=True).type
+            return pa.string() if values.dtype == TEXT else pa.array(values, from_pandas=True).type
         except (pa.ArrowException, OverflowError, UnicodeError):
             return pa.string()
 
     def array(values: pd.Series, kind: Any) -> Any:
-        if kind == pa.string():
-            return pa.array(
-                (None if is_missing(v) else _encoded(cell_text(v)) for v in values.tolist()),
-                kind,
-            )
-        return pa.array(values, kind, from_pandas=True)
+        return _texts(values).cast(kind) if kind == pa.string() else pa.array(values, kind, from_pandas=True)
 
     seen = [
         set(kinds) - {pa.null()}

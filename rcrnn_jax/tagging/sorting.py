@@ -11,9 +11,10 @@ import pyarrow as pa
 from rcrnn_jax.data.cells import Cells
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables import table as limits
+from rcrnn_jax.tables.arrow import from_arrow, to_arrow
 
-_TEXTS = ("text", "id", "user", "split")  # as bytes, since half an emoji is no UTF-8
-_SCHEMA = pa.schema([*((name, pa.binary()) for name in _TEXTS), ("time", pa.float64()), ("row", pa.int64())])
+_TEXTS = ("text", "id", "user", "split")  # as bytes, since DuckDB refuses half an emoji
+_SCHEMA = pa.schema([*((n, pa.large_binary()) for n in _TEXTS), ("time", pa.float64()), ("row", pa.int64())])
 _SETTINGS: dict[str, Any] = {
     "memory_limit": "400MB",
     "threads": "2",
@@ -25,6 +26,7 @@ _SETTINGS: dict[str, Any] = {
 class Block(NamedTuple):
     cells: Cells
     rows: np.ndarray  # in the whole table
+    starts_within_user: bool
     ends_within_user: bool
 
 
@@ -35,14 +37,12 @@ def by_user(
     timed = False
     with (folder / "posts").open("wb") as file, pa.ipc.new_stream(file, _SCHEMA) as writer:
         for cells, own, first in shares:
-            texts = [
-                [cell.encode(errors="surrogatepass") for cell in getattr(cells, name)] for name in _TEXTS
-            ]
+            texts = [to_arrow(getattr(cells, name)).view(pa.large_binary()) for name in _TEXTS]
             chunk = pa.table([*texts, cells.time, first + np.arange(len(cells))], schema=_SCHEMA)
             writer.write_table(chunk.take(own), max_chunksize=2048)
             timed |= cells.timed
 
-    held, rows, size, fullness = list[pa.RecordBatch](), 0, 0, 1.0
+    held, rows, size, fullness, was_within = list[pa.RecordBatch](), 0, 0, 1.0, False
     for batch in _sorted(folder):
         held.append(batch)
         rows, size = rows + len(batch), size + batch.nbytes
@@ -50,11 +50,12 @@ def by_user(
             posts = pa.Table.from_batches(held)
             cut, within = _cut(posts, timed, cut_users)
             if cut:
-                yield _block(posts[:cut], timed, within)
+                yield _block(posts[:cut], timed, was_within, within)
+                was_within = within
             held, rows, size = posts[cut:].to_batches(), rows - cut, posts[cut:].nbytes
             fullness = 1.0 if cut else 2 * fullness
     if rows:
-        yield _block(pa.Table.from_batches(held), timed, False)
+        yield _block(pa.Table.from_batches(held), timed, was_within, False)
 
 
 def _sorted(folder: Path) -> Iterator[pa.RecordBatch]:
@@ -80,9 +81,9 @@ def _cut(posts: pa.Table, timed: bool, cut_users: bool) -> tuple[int, bool]:
     return (int(changes[-1]) + 1 if len(changes) else 0), True
 
 
-def _block(posts: pa.Table, timed: bool, within: bool) -> Block:
+def _block(posts: pa.Table, timed: bool, *within: bool) -> Block:
     text, ids, user, split = (
-        [cell.decode(errors="surrogatepass") for cell in posts[n].to_numpy()] for n in _TEXTS
+        from_arrow(posts[n].cast(pa.large_binary()).combine_chunks().view(pa.large_string())) for n in _TEXTS
     )
     cells = Cells(text, ids, user, [""] * len(text), split, posts["time"].to_numpy(), timed)
-    return Block(cells, posts["row"].to_numpy(), within)
+    return Block(cells, posts["row"].to_numpy(), *within)

@@ -4,9 +4,11 @@ The chunks are put aside on disk. Their posts are sorted by user and time, and s
 score is filed under its chunk. Then the chunks are read back in their order, with their scores.
 """
 
+import itertools
 import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ from rcrnn_jax.data.cells import Cells, read_cells
 from rcrnn_jax.data.splits import tickets
 from rcrnn_jax.data.times import witnesses
 from rcrnn_jax.methods.base import Model
+from rcrnn_jax.parallel import in_parallel
 from rcrnn_jax.tables.columns import ColumnNames, candidates
 from rcrnn_jax.tables.table import Table
 from rcrnn_jax.tagging.rows import score_rows
@@ -64,16 +67,19 @@ class Spool:
             yield cells, own, first
 
     def score(self, model: Model, settings: ConfigDict, shard: tuple[int, int], state: State | None) -> None:
-        between_blocks = None  # without a state of the user's, one is kept while a timeline spans blocks
+        def scored(carried: State | None, block: Block) -> tuple[Block, np.ndarray]:
+            return block, score_rows(model, block.cells, settings.gap_days, carried)
+
         blocks = by_user(self._shares(settings, shard), self._folder, cut_users=model.state_size is not None)
         with progress_bar(desc="Tagging", unit=" posts", total=self._firsts[-1] // shard[1]) as bar:
-            for block in blocks:
-                if block.ends_within_user and between_blocks is None:
-                    between_blocks = State()
-                carried = between_blocks if state is None else state
-                self._file(block, score_rows(model, block.cells, settings.gap_days, carried))
-                between_blocks = between_blocks if block.ends_within_user else None
-                bar.update(len(block.rows))
+            for chained, run in itertools.groupby(
+                blocks, lambda b: b.starts_within_user or b.ends_within_user
+            ):
+                # Without a state of the user's, one is kept while timelines span blocks.
+                carried = State() if chained and state is None else state
+                for block, scores in (in_parallel if carried is None else map)(partial(scored, carried), run):
+                    self._file(block, scores)
+                    bar.update(len(block.rows))
 
     def _file(self, block: Block, scores: np.ndarray) -> None:
         order = block.rows.argsort()

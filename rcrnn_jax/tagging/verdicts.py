@@ -12,7 +12,7 @@ from rcrnn_jax.errors import UserError
 from rcrnn_jax.fitting.calibration import Calibration
 from rcrnn_jax.methods.base import Model
 from rcrnn_jax.tables.columns import MARKED, unmarked
-from rcrnn_jax.tables.table import cell_text
+from rcrnn_jax.tables.table import strings
 from rcrnn_jax.tagging.explanations import explain
 
 Precision: TypeAlias = Mapping[str, float] | float | None  # by class, or for every class of interest
@@ -65,7 +65,7 @@ class Verdicts:
         extras: list[Any] = [confidence]
         if self._explains:
             rows = np.flatnonzero((predicted != "") & (predicted != self._classes.none))
-            texts = list(map(cell_text, frame[text_column].iloc[rows].tolist()))
+            texts = strings(frame[text_column].iloc[rows])
             extras.append(np.full(len(tags), "", object))
             extras[-1][rows] = explain(self._model, texts, tags[rows])
         names = self.columns(list(frame))

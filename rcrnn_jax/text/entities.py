@@ -1,6 +1,6 @@
 """Names of people, organisations and places, found by a spaCy pipeline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -33,7 +33,7 @@ class EntityTagger:
     def fingerprint(self) -> str:
         return digest(memoryview(self._pipeline.to_bytes(exclude=["vocab", "meta", "config"])))
 
-    def __call__(self, texts: Sequence[str]) -> Iterator[list[Name]]:
+    def __call__(self, texts: Iterable[str]) -> Iterator[list[Name]]:
         whole = (text.encode(errors="replace").decode() for text in texts)  # spaCy refuses half an emoji
         for post in self._pipeline.pipe(whole):
             yield [(e.start_char, e.end_char, _KINDS[e.label_]) for e in post.ents if e.label_ in _KINDS]

@@ -20,7 +20,8 @@ from rcrnn_jax.files import format_of, open_bytes
 from rcrnn_jax.tables.columns import find_columns
 from rcrnn_jax.tables.decoding import open_text
 from rcrnn_jax.tables.reading import read_chunks
-from rcrnn_jax.text.ngrams import Words
+from rcrnn_jax.text.ngrams import word_counts
+from rcrnn_jax.text.words import Words
 
 NONZEROS = 8  # in an index vector; half are +1
 _BLOCK_CHARACTERS = 2_000_000
@@ -84,7 +85,7 @@ def random_indexing(
 
     vectors, rng = np.zeros((len(words), dim), np.float32), np.random.default_rng(seed)
     for block in itertools.chain(background(), [train]):
-        pairs, index = block.counts().tocoo(), index_vectors(len(block.lengths), dim, rng)
+        pairs, index = word_counts(block).tocoo(), index_vectors(len(block.lengths), dim, rng)
         word = known.get_indexer(block.distinct)[pairs.col]
         word, document, together = word[word >= 0], pairs.row[word >= 0], pairs.data[word >= 0]
         ppmi = np.log(together * (total / counts[word]) / block.lengths[document]).clip(0)

@@ -1,5 +1,6 @@
 """Building the vocabulary that vectors.source asks for."""
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -79,7 +80,8 @@ def _check_coverage(vocabulary: Vocabulary, counts: Counter[str], cleaner: Clean
     """Counts words alone: any table knows the punctuation, even one for another language."""
     placeholders = (cleaner.link, cleaner.mention)
     words = {w: n for w, n in counts.items() if any(map(str.isalpha, w)) and w not in placeholders} or counts
-    coverage = sum(n for word, n in words.items() if vocabulary.lookup([word])) / max(sum(words.values()), 1)
+    known = vocabulary.lookup([[word] for word in words])
+    coverage = sum(itertools.compress(words.values(), known)) / max(sum(words.values()), 1)
     if coverage < _MIN_COVERAGE:
         raise UserError(
             f"The vectors '{source}' cover only {coverage:.1%} of the words in the training posts. "

@@ -49,6 +49,8 @@ _RULES = (
 )
 _TOKEN = re.compile("|".join(_RULES))
 _IS_LINK, _IS_MENTION = re.compile(_LINK).fullmatch, re.compile(_MENTION).fullmatch
+# Nearly every link and mention in an export is new. Chunks of these forms are cleaned as their examples are.
+ALIKE = {r"^@\w+$": "@a", r"^https?://[a-zA-Z0-9][a-zA-Z0-9./]*[a-zA-Z0-9]$": "http://a.b"}
 _ENTITY = re.compile(r"&(?:amp;)?(#?\w{1,31};)")  # exports often escape twice
 _ELONGATION = re.compile(r"(\D)\1{3,}")
 

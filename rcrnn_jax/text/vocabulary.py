@@ -1,34 +1,24 @@
 """Vocabularies: from posts to word ids, with the vectors that those ids stand for."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from array import array
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from safetensors.numpy import load_file
 
 from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest, read_json, write_arrays
 from rcrnn_jax.text.tokens import Cleaner
+from rcrnn_jax.text.words import Encoded, Memo, Texts, split
 
-Lookup = Callable[[list[str]], list[int]]
-_CACHED_CHUNKS = 200_000
-
-
-@dataclass(frozen=True, eq=False)
-class Encoded:
-    """Many posts' word ids, end to end."""
-
-    ids: np.ndarray
-    lengths: np.ndarray
-
-    @cached_property
-    def offsets(self) -> np.ndarray:
-        return self.lengths.cumsum() - self.lengths
+Lookup = Callable[[list[list[str]]], list[list[int]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +38,7 @@ class Vocabulary:
 
     @cached_property
     def lookup(self) -> Lookup:
-        """From words to ids. Unknown words are skipped."""
+        """From lists of words to lists of ids. Unknown words are skipped."""
         return _word_lookup(self.words) if self.tokenizer is None else self._subwords
 
     @cached_property
@@ -78,7 +68,7 @@ class Vocabulary:
 
 def _word_lookup(words: Sequence[str]) -> Lookup:
     find = {word: i for i, word in enumerate(words, 1)}.get
-    return lambda tokens: [i for token in tokens if (i := find(token) or find(token.lower()))]
+    return lambda lists: [[i for word in each if (i := find(word) or find(word.lower()))] for each in lists]
 
 
 class _Subwords:
@@ -92,9 +82,10 @@ class _Subwords:
         name = settings["model"].get("unk_token")
         self._unknown = self._tokenizer.token_to_id(name) if name else settings["model"].get("unk_id")
 
-    def __call__(self, tokens: list[str]) -> list[int]:
-        ids = self._tokenizer.encode("".join(f" {token}" for token in tokens), add_special_tokens=False).ids
-        return [i + 1 for i in ids if i != self._unknown]
+    def __call__(self, lists: list[list[str]]) -> list[list[int]]:
+        texts = [" ".join(["", *words]) for words in lists]
+        found = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        return [[i + 1 for i in each.ids if i != self._unknown] for each in found]
 
     def frame(self) -> tuple[int, int]:
         if len(ids := self._tokenizer.encode("", add_special_tokens=True).ids) != 2:
@@ -103,7 +94,7 @@ class _Subwords:
 
 
 class TextEncoder:
-    """Turns posts into ids. It remembers the ids of each space-delimited chunk, since most recur.
+    """Turns posts into ids.
 
     A `framed` post gets the vocabulary's marks at its ends, and in a `bag` each word stands once.
     """
@@ -117,25 +108,29 @@ class TextEncoder:
         bag: bool = False,
     ) -> None:
         self.vocabulary, self.max_words, self._bag = vocabulary, max_words, bag
-        self._frame = [np.int32(end).tobytes() for end in vocabulary.frame] if framed else []
+        self._frame = vocabulary.frame if framed else ()
         if max_words <= len(self._frame):
             raise UserError(
                 "text.max_words leaves no room beside the marks of a post's start and end. Raise it."
             )
-        self._chunk_ids = lru_cache(_CACHED_CHUNKS)(
-            lambda chunk: np.array(vocabulary.lookup(cleaner(chunk)), np.int32).tobytes()
+        self._chunk_ids = Memo(
+            lambda chunks: [
+                array("i", ids).tobytes() for ids in vocabulary.lookup(list(map(cleaner, chunks)))
+            ]
         )
 
-    def __call__(self, texts: Iterable[str]) -> Encoded:
-        posts = [b"".join(map(self._chunk_ids, text.split())) for text in texts]
+    def __call__(self, texts: Texts) -> Encoded:
+        chunks = split(texts, merging=True)
+        parts = self._chunk_ids(chunks.distinct)
+        sizes = np.fromiter(map(len, parts), int, len(parts)) // 4
+        posts = chunks.spelled(Encoded(np.frombuffer(b"".join(parts), np.int32), sizes))
         if self._bag:
-            posts = [
-                np.array([*dict.fromkeys(memoryview(post).cast("i"))], np.int32).tobytes() for post in posts
-            ]
+            posts = posts.only(~pd.DataFrame({"post": posts.owners, "id": posts.ids}).duplicated().to_numpy())
         room = self.max_words - len(self._frame)
-        lengths = np.fromiter(map(len, posts), np.int32, len(posts)) // 4
-        if cut := (lengths > room).sum():
+        if cut := (posts.lengths > room).sum():
             log.info(f"{cut:,} posts are read only up to their first {room} tokens (text.max_words).")
-        posts = [post[: 4 * room] for post in posts]
-        ids = b"".join([post.join(self._frame) for post in posts] if self._frame else posts)
-        return Encoded(np.frombuffer(ids, np.int32), np.minimum(lengths, room) + len(self._frame))
+            posts = posts.only(posts.places < room)
+        if not self._frame:
+            return posts
+        ends = np.stack([posts.offsets, posts.offsets + posts.lengths], 1).ravel()
+        return Encoded(np.insert(posts.ids, ends, np.tile(self._frame, len(texts))), posts.lengths + 2)

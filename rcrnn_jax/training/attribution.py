@@ -16,8 +16,8 @@ from jaxtyping import Array, Float, Int
 from rcrnn_jax.data.posts import ranges
 from rcrnn_jax.models.network import Network
 from rcrnn_jax.models.packed import Features, Packed, rows
-from rcrnn_jax.text.vocabulary import Encoded
-from rcrnn_jax.training.scoring import by_length
+from rcrnn_jax.text.words import Encoded
+from rcrnn_jax.training.blocks import by_length
 
 _STAGES = 4
 
@@ -27,10 +27,13 @@ def attribute(
 ) -> np.ndarray:
     """A value for each of the posts' ids, for the lead of the post's tag. Each post is read alone."""
     evidence, gap = np.zeros(len(posts.ids), np.float32), network.encoder.gap
-    for batch, members in by_length(posts, np.arange(len(tags)), gap):
-        values = np.asarray(_of_batch(network, classes, params, features, batch, tags[members]))
-        lengths = np.asarray(batch.lengths)
-        evidence[ranges(posts.offsets[members], lengths)] = values[np.asarray(batch.tokens) > 0]
+    for batches, members in by_length(posts, np.arange(len(tags)), gap):
+        values = [
+            _of_batch(network, classes, params, features, replace(batches, tokens=ids, lengths=sizes), own)
+            for ids, sizes, own in zip(batches.tokens, batches.lengths, tags[members], strict=True)
+        ]
+        places = ranges(posts.offsets[members].ravel(), np.ravel(batches.lengths))
+        evidence[places] = np.array(values)[batches.tokens > 0]
     return evidence
 
 

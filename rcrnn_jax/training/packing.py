@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from rcrnn_jax.models.encoders import Encoder
 from rcrnn_jax.models.network import Batch
 from rcrnn_jax.models.packed import Packed
 from rcrnn_jax.models.transformer import Transformer
-from rcrnn_jax.text.vocabulary import Encoded
+from rcrnn_jax.text.words import Encoded
 from rcrnn_jax.training.layout import Layout, derive_layout, round_up
 
 EMPTY = -1  # in place of a post's or a row's index
@@ -94,6 +95,13 @@ class TrainingSet:
         self._labels = np.pad(labels.astype(np.int32), (0, 1), constant_values=UNLABELLED)
         self._taught = None if taught is None else np.pad(taught.astype(np.float32), ((0, 1), (0, 0)))
 
+    def take_shapes_of(self, other: "TrainingSet") -> None:
+        """If each row fits them. Both then share their compiled programs."""
+        costs = other.layout.costs(self.lengths)
+        same_rows = self.layout.slots == other.layout.slots and self.lengths.max() <= other.lengths.max()
+        if same_rows and (costs <= other.layout.limits).all():
+            self.layout, self._costs, self.word_room = other.layout, costs, other.word_room
+
     def plan(self, seed: int, epoch: int) -> np.ndarray:
         """An epoch as post indexes, [steps, rows, slots]. A step takes shuffled rows while they fit."""
         order = np.random.default_rng([seed, epoch]).permutation(len(self._costs))
@@ -108,7 +116,8 @@ class TrainingSet:
             None, posts, self._starts[steps], self._labels[steps], None if taught is None else taught[steps]
         )
 
-    def usual_distinct_words(self) -> int:
+    @cached_property
+    def word_room(self) -> int:
         """Room for the distinct words of nearly every step."""
         ids = self.batches(self.plan(0, 0)[:200], self.layout).posts.tokens
         counts = [len(np.unique(step)) + 1 for step in ids]

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from rcrnn_jax.console import log
 from rcrnn_jax.models.belief import RBM, contrastive_divergence
-from rcrnn_jax.text.vocabulary import Encoded
+from rcrnn_jax.text.words import Encoded
 
 _BATCH, _CHUNK = 64, 8  # posts a step, steps a call
 
