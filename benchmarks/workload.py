@@ -56,7 +56,7 @@ def write_files(folder: Path, dev: tuple[tuple[int, ...], int]) -> tuple[Path, P
     return folder / "posts.csv", folder / "vectors.bin"
 
 
-def export(table: str, posts: int, users: int | None = None, joined: int = 1) -> pd.DataFrame:
+def export(table: str | Path, posts: int, users: int | None = None, joined: int = 1) -> pd.DataFrame:
     """Raw posts in random order, from a table's texts and labels.
 
     Each joins halves of two texts around a random hashtag, and every link and mention is a new one. So the

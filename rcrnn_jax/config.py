@@ -4,10 +4,11 @@ import json
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ml_collections import ConfigDict
+from ml_collections import ConfigDict, FrozenConfigDict
 
 from rcrnn_jax.errors import UserError, nearest
 from rcrnn_jax.files import import_file
@@ -184,21 +185,26 @@ def _check_combinations(config: ConfigDict) -> None:
 
 
 def reading_settings(overrides: Mapping[str, Any] | None, base: ConfigDict | None = None) -> ConfigDict:
-    """config.data for a command that only reads posts. `base` is a trained model's config."""
-    overrides = flatten(overrides or {})
-    config = from_settings(flatten(base or {}) | {"data.skip_bad_rows": False} | overrides)
+    """config.data, frozen, for a command that only reads posts. `base` is a trained model's config."""
+    overrides = {key: checked(key, value) for key, value in flatten(overrides or {}).items()}
     allowed = _READING_KEYS if base else (*_READING_KEYS, "data.none_label", "data.seed")
     for key in (key for key in overrides if not key.startswith(allowed)):
         why = "was fixed in training" if base else "is for training"
         raise UserError(f"{key} {why}. Here set only: {', '.join(allowed)}.".replace(".,", ".*,"))
-    return config.data
+    inherited = flatten(base.data, "data.") if base else {}
+    return _frozen_data(*(inherited | {"data.skip_bad_rows": False} | overrides).items())
+
+
+@lru_cache(64)  # building a config takes longer than tagging a post
+def _frozen_data(*settings: tuple[str, Any]) -> ConfigDict:
+    return FrozenConfigDict(from_settings(dict(settings)).data)
 
 
 def flatten(tree: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for name, value in tree.items():
         key = f"{prefix}{name}"
-        is_group = isinstance(value, ConfigDict | Mapping) and key not in DEFAULTS
+        is_group = key not in DEFAULTS and isinstance(value, ConfigDict | Mapping)
         settings |= flatten(value, f"{key}.") if is_group else {key: value}
     return settings
 

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from rcrnn_jax.runtime import core_count
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _MOST_THREADS = 4  # more only wait for the interpreter's lock
 
 

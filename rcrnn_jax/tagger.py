@@ -144,8 +144,7 @@ class Tagger:
         self, header: Sequence[object], name: str, overrides: Mapping[str, Any] | None, verdicts: Verdicts
     ) -> tuple[ConfigDict, object]:
         """The settings for a table that is to be tagged, and its text column."""
-        settings = self.settings_for(header, overrides)
-        settings.columns.label = ""
+        settings = self.settings_for(header, flatten(overrides or {}) | {"data.columns.label": ""})
         if replaced := [name for name in verdicts.columns(header) if name in header]:
             log.info(f"The input's own {', '.join(replaced)} give way to the new ones.")
         return settings, find_columns(header, settings.columns, ("text",), name)["text"]

@@ -10,6 +10,7 @@ from rcrnn_jax.data.dataset import load_dataset
 from rcrnn_jax.text.words import Words
 
 CUES = {"B": "bought", "D": "want", "N": "weather"}
+STORED_POSTS = [{"user": "u", "text": text} for text in ("w1 bought w2 :)", "@a want w3 sooooo", "")]
 SMALL = {
     "vectors.source": "random",
     "vectors.dim": 8,

@@ -7,23 +7,25 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import scores, small_config
+from helpers import STORED_POSTS, scores, small_config
 
 import rcrnn_jax
 
-POSTS = [{"user": "u", "text": text} for text in ("w1 bought w2 :)", "@a want w3 sooooo", "")]
+FIXTURE = Path(__file__).with_name("fixtures") / "format-1"
+EXPECTED = json.loads((FIXTURE / "expected.json").read_text())
 
 
 @pytest.fixture
 def stored(tmp_path):
-    return shutil.copytree(Path(__file__).with_name("fixtures") / "format-1", tmp_path / "stored")
+    return shutil.copytree(FIXTURE, tmp_path / "stored")
 
 
-def test_a_model_of_each_kind_scores_as_it_did(stored):
-    expected = json.loads((stored / "scores.json").read_text())
-    assert len(expected) == 5
-    for run, values in expected.items():
-        np.testing.assert_allclose(scores(rcrnn_jax.load(stored / "sweep" / run), POSTS), values, atol=1e-4)
+@pytest.mark.parametrize("model", EXPECTED)
+def test_a_model_of_each_kind_tags_as_it_did_far_from_its_sources(model, stored, monkeypatch):
+    monkeypatch.chdir(stored)
+    tagged = rcrnn_jax.load(model).predict(STORED_POSTS)
+    np.testing.assert_allclose(tagged.filter(like="score_"), EXPECTED[model]["scores"], atol=1e-4)
+    np.testing.assert_allclose(tagged["confidence"], EXPECTED[model]["confidence"], atol=1e-3)
 
 
 def test_a_sweep_is_reported_and_its_runs_are_recognised(stored, said):
@@ -37,5 +39,11 @@ def test_a_sweep_is_reported_and_its_runs_are_recognised(stored, said):
 def test_a_checkpoint_resumes(stored, said):
     tagger = rcrnn_jax.train(stored / "posts.csv", small_config(), stored / "killed")
     assert "Resuming the run after epoch 1" in said()
-    unbroken = next(iter(json.loads((stored / "scores.json").read_text()).values()))
-    np.testing.assert_allclose(scores(tagger, POSTS), unbroken, atol=1e-3)
+    (unbroken,) = (each for name, each in EXPECTED.items() if name.startswith("sweep"))
+    np.testing.assert_allclose(scores(tagger, STORED_POSTS), unbroken["scores"], atol=1e-3)
+
+
+def test_a_state_carries_on():
+    state = rcrnn_jax.State.load(FIXTURE / "state.safetensors")
+    tagged = rcrnn_jax.load(FIXTURE / "models/fast").predict(STORED_POSTS[1:], state=state)
+    np.testing.assert_allclose(tagged.filter(like="score_"), EXPECTED["models/fast"]["scores"][1:], atol=1e-4)

@@ -1,10 +1,14 @@
+import re
 import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rcrnn_jax.text.tokens import Cleaner, tokenize
+from rcrnn_jax.text.ngrams import WordSplitter
+from rcrnn_jax.text.tokens import ALIKE, Cleaner, tokenize
+from rcrnn_jax.text.vocabulary import TextEncoder, Vocabulary
+from rcrnn_jax.text.words import Memo
 
 clean = Cleaner("URL", "USER")
 
@@ -57,3 +61,32 @@ def test_the_longest_allowed_post_never_hangs(unit):
     clean("http://x.co/a " + unit * (100_000 // len(unit)))
     clean("http://x.co/a" + unit * (100_000 // len(unit)))
     assert time.process_time() - began < 5  # a quadratic pattern needs minutes
+
+
+CHUNKS = st.one_of(
+    *(st.from_regex(re.compile(pattern.strip("^$"), re.ASCII), fullmatch=True) for pattern in ALIKE),
+    st.text("aB.:/@_1!é😀\ud83d\xa0\x1c\0", max_size=6),
+)
+
+
+@given(st.lists(st.lists(st.tuples(CHUNKS, st.sampled_from(["", " ", "\n\t"])), max_size=5), max_size=4))
+def test_many_posts_at_once_give_each_posts_own_words(posts):
+    texts = ["".join(map("".join, post)) for post in posts]
+    plain = [[word for chunk in text.lower().split() for word in clean(chunk)] for text in texts]
+    words = WordSplitter(clean)(texts)
+    assert [words.distinct[i] for i in words.ids] == [word for post in plain for word in post]
+    assert words.lengths.tolist() == list(map(len, plain))
+
+    vocabulary = Vocabulary(sorted({word for text in texts for word in clean(text)}))
+    expected = [vocabulary.lookup([clean(text)])[0][:3] for text in texts]
+    encoded = TextEncoder(clean, vocabulary, 3)(texts)
+    assert encoded.ids.tolist() == [i for post in expected for i in post]
+    assert encoded.lengths.tolist() == list(map(len, expected))
+
+
+def test_a_full_memo_forgets_old_chunks_and_stays_right(monkeypatch):
+    monkeypatch.setattr("rcrnn_jax.text.words._REMEMBERED", 4)
+    asked = []
+    memo = Memo(lambda chunks: asked.extend(chunks) or map(str.upper, chunks))
+    assert ["".join(memo(chunks)) for chunks in ("abc", "cde", "ca")] == ["ABC", "CDE", "CA"]
+    assert "".join(asked) == "abcdea"

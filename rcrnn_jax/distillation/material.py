@@ -72,7 +72,7 @@ def _read(
 ) -> tuple[ConfigDict, Posts, Dataset | None]:
     """The table is split as the teacher's was, but none of it is thinned."""
     table = with_labels(sources.data, sources.labels, reading_settings(overrides, teacher.config))
-    settings = teacher.settings_for(list(table.frame), overrides)
+    settings = ConfigDict(teacher.settings_for(list(table.frame), overrides))
     settings.keep_none = settings.max_none_share = 1.0
     if not any((cells := read_cells(table, settings, ("text",))).label):
         return settings, arrange(cells, settings.gap_days).posts, None

@@ -19,7 +19,7 @@ def side_by_side(taggers: dict[str, Tagger], exam: Posts, lessons: list[Lesson])
     tags = {
         name: np.array(t.classes.names, object)[t.model.scores(exam).argmax(1)] for name, t in taggers.items()
     }
-    (teachers, *_), rows = tags.values(), {}
+    (teachers, *_), rows = tags.values(), dict[str, Any]()
     for name, tagger in taggers.items():
         own = tagger.classes.number(tags[name])[0]
         rows[name] = {

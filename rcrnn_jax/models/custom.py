@@ -111,4 +111,11 @@ def export(encoder: Custom, params: Any, dim: int, tiers: Iterable[Tier]) -> Exp
     function = jax.jit(lambda *post: encoder.apply({"params": params}, *post, method="padded"))
     lower = jax.export.export(function, platforms=("cpu", "cuda", "rocm", "tpu"))
     shape = jax.ShapeDtypeStruct
-    return Exported(programs=tuple(lower(shape((*t, dim), jnp.float32), shape(t, jnp.bool)) for t in tiers))
+    limit = jax.config.jax_traceback_in_locations_limit
+    jax.config.update(
+        "jax_traceback_in_locations_limit", 0
+    )  # or the programs would name the author's folders
+    try:
+        return Exported(programs=tuple(lower(shape((*t, dim), "float32"), shape(t, "bool")) for t in tiers))
+    finally:
+        jax.config.update("jax_traceback_in_locations_limit", limit)

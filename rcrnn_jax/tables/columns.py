@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from rcrnn_jax.errors import UserError
 
@@ -21,6 +22,7 @@ DRAWN_FOR, TRAINING, COUNTING, SUGGESTED = "drawn_for", "training", "counting", 
 TITLE_ROWS = 30  # a header is looked for this far down
 
 
+@lru_cache(4096, typed=True)
 def plain(name: object) -> str:
     return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
 

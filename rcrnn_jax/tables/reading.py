@@ -70,8 +70,8 @@ def _in_memory(source: Source) -> Table:
 def _checked(table: Table) -> Table:
     if not len(table.frame):
         raise UserError(f"{table.name} has no rows.")
-    if repeated := table.frame.columns[table.frame.columns.duplicated()].tolist():
-        raise UserError(f"{table.name} has two columns named '{repeated[0]}'. Rename one.")
+    if not (header := table.frame.columns).is_unique:
+        raise UserError(f"{table.name} has two columns named '{header[header.duplicated()][0]}'. Rename one.")
     return table
 
 

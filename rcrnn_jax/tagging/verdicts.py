@@ -12,7 +12,7 @@ from rcrnn_jax.errors import UserError
 from rcrnn_jax.fitting.calibration import Calibration
 from rcrnn_jax.methods.base import Model
 from rcrnn_jax.tables.columns import MARKED, unmarked
-from rcrnn_jax.tables.table import strings
+from rcrnn_jax.tables.table import TEXT, strings
 from rcrnn_jax.tagging.explanations import explain
 
 Precision: TypeAlias = Mapping[str, float] | float | None  # by class, or for every class of interest
@@ -68,9 +68,9 @@ class Verdicts:
             texts = strings(frame[text_column].iloc[rows])
             extras.append(np.full(len(tags), "", object))
             extras[-1][rows] = explain(self._model, texts, tags[rows])
-        names = self.columns(list(frame))
-        added = pd.DataFrame(dict(zip(names, (predicted, *extras, *scores.T), strict=True)), frame.index)
-        return pd.concat([frame.drop(columns=names, errors="ignore"), added], axis=1)
+        columns = (pd.array(predicted, TEXT), *extras, *scores.T)
+        added = dict(zip(self.columns(list(frame)), columns, strict=True))
+        return pd.DataFrame({name: frame[name] for name in frame if name not in added} | added)
 
 
 def _floors(precision: Precision, classes: Classes, calibration: Calibration) -> np.ndarray:

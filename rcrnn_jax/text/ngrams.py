@@ -53,32 +53,36 @@ def word_hashes(words: Iterable[str]) -> np.ndarray:
 
 
 def _ngrams(sequences: Encoded, sizes: range) -> tuple[np.ndarray, np.ndarray]:
-    """For each n-gram in sequences that lie end to end: its sequence, and its hash."""
+    """For each n-gram of the sequences' symbols, in their order: its sequence, and its hash."""
     symbols, owners = sequences.ids, sequences.owners
-    hashes, found = np.zeros(len(symbols) + 1, np.uint64), []
+    hashes, found = np.zeros(len(symbols) + 1, np.uint64), np.zeros((len(symbols), len(sizes)), np.uint64)
     for size in range(1, sizes.stop):
         hashes = (hashes[:-1] + symbols[size - 1 :] + np.uint64(size)) * _MIXER
         hashes ^= hashes >> np.uint64(32)
         if size in sizes:
-            whole = owners[: len(hashes)] == owners[size - 1 :]
-            found.append((owners[: len(hashes)][whole], hashes[whole]))
-    return np.concatenate([owner for owner, _ in found]), np.concatenate([each for _, each in found])
+            found[: len(hashes), size - sizes.start] = hashes
+    whole = (sequences.lengths[owners] - sequences.places)[:, None] >= np.array(sizes)
+    return np.broadcast_to(owners[:, None], whole.shape)[whole], found[whole]
 
 
-def _tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_matrix:
-    return sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), shape)
+def _tally(lengths: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_matrix:
+    """From each row's columns, end to end."""
+    parts = np.ones(len(columns), np.float32), columns.astype(np.int32), np.append(0, lengths.cumsum())
+    counts = sparse.csr_matrix(parts, (len(lengths), width))
+    counts.sum_duplicates()
+    return counts
 
 
 def word_counts(words: Words) -> sparse.csr_matrix:
     """[posts, distinct words]."""
-    return _tally(words.owners, words.ids, (len(words.lengths), len(words.distinct)))
+    return _tally(words.lengths, words.ids, len(words.distinct))
 
 
 def _count(symbols: Encoded, sizes: range, known: pd.Index | None) -> tuple[sparse.csr_matrix, pd.Index]:
     owners, hashes = _ngrams(symbols, sizes)
     known = pd.Index(np.sort(pd.unique(hashes))) if known is None else known
-    columns = known.get_indexer(hashes)
-    return _tally(owners[columns >= 0], columns[columns >= 0], (len(symbols.lengths), len(known))), known
+    kept = (columns := known.get_indexer(hashes)) >= 0
+    return _tally(np.bincount(owners[kept], minlength=len(symbols.lengths)), columns[kept], len(known)), known
 
 
 def count_words(
