@@ -28,7 +28,11 @@ def train(path: str, model: str) -> None:
         labels = (label.replace(" ", "_") for label in table["label"].to_pylist())
         file.writelines(f"__label__{label} {text}\n" for label, text in zip(labels, texts, strict=True))
         file.flush()
-        fasttext.train_supervised(file.name, wordNgrams=2, epoch=25, lr=0.5, verbose=0).save_model(model)
+        sizes = {
+            "wordNgrams": 2,
+            "bucket": 200_000,
+        }  # with its usual two million, it loads and tags more slowly
+        fasttext.train_supervised(file.name, epoch=25, lr=0.5, verbose=0, **sizes).save_model(model)
 
 
 def predict(path: str, model: str, output: str) -> None:

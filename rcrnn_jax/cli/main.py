@@ -51,6 +51,7 @@ def _owning_the_process() -> Iterator[None]:
         if stop.code in (130, 143):  # Python would wait for the threads that are still scoring
             os._exit(int(stop.code))
         raise
+    gc.freeze()  # Python's last collection would take half a second
 
 
 def main(argv: Sequence[str] | None = None) -> None:

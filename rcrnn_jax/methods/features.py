@@ -78,7 +78,7 @@ class Features:
         return np.concatenate([self.weigh(part @ of_words) @ kernel for part in parts])
 
     def weigh(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
-        """TF-IDF is scaled to unit length, so dividing by the post's length would change nothing."""
+        """In place. TF-IDF gets unit length, so dividing by the post's length would change nothing."""
         values, weighting = counts.data, self.config.linear.weighting
         if weighting == "presence":
             values = np.ones_like(values)
@@ -88,7 +88,8 @@ class Features:
             filled = np.flatnonzero(sizes := np.diff(counts.indptr))
             lengths = np.sqrt(np.add.reduceat(values * values, counts.indptr[filled]))
             values *= np.repeat(1 / np.where(lengths > 0, lengths, 1), sizes[filled])
-        return sparse.csr_matrix((values, counts.indices, counts.indptr), counts.shape)
+        counts.data = values
+        return counts
 
 
 def _longest(config: ConfigDict, unit: str) -> int:
@@ -141,7 +142,8 @@ class FeatureFitter:
         counts, hashes = self._once(lambda: _COUNTERS[unit](self._words, longest), unit, longest)
         train = counts[self._train]
         frequency = np.bincount(train.indices, minlength=len(hashes))
-        kept = np.flatnonzero(frequency >= settings.min_df)
+        kept = np.argsort(-frequency, kind="stable")  # the commonest lie together, in the CPU's cache
+        kept = kept[frequency[kept] >= settings.min_df]
         rarity = np.log(train.shape[0] / frequency[kept]) + (settings.weighting == "log_tfidf")
         features = Features(unit, self.config, hashes[kept], rarity.astype(np.float32))
         held_out = {name: features.weigh(counts[rows][:, kept]) for name, rows in self._rows.items()}

@@ -45,7 +45,8 @@ class LinearModel(Model):
         return splitter(self.config, self.tagger)
 
     def scores(self, posts: Posts) -> np.ndarray:
-        blocks = (self._split(posts.text[first : first + _BLOCK]) for first in range(0, len(posts), _BLOCK))
+        parts = (posts[first : first + _BLOCK] for first in range(0, len(posts), _BLOCK))
+        blocks = map(self._split, parts if len(posts) > _BLOCK else [posts])
         own = list(zip(self.features, self.kernels, strict=True))
         return np.concatenate(
             [self._as_scores(f.times(kernel, words) for f, kernel in own) for words in blocks]

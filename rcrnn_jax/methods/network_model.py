@@ -59,7 +59,7 @@ class NetworkModel(Model):
         return self.config.loss.name != "ranking"
 
     def scores(self, posts: Posts) -> np.ndarray:
-        return self.score_encoded(self.text(posts.text), posts.starts)
+        return self.score_encoded(self.text(posts), posts.starts)
 
     def score_encoded(self, posts: Encoded, starts: np.ndarray) -> np.ndarray:
         plan = self.scorer.plan(posts, starts | (not self.reads_context))
@@ -75,7 +75,7 @@ class NetworkModel(Model):
     def continued(self, posts: Posts, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not self.state_size:
             return self.scores(posts), states
-        outputs, states = self.scorer.continued(*self._on_device, self.text(posts.text), posts.starts, states)
+        outputs, states = self.scorer.continued(*self._on_device, self.text(posts), posts.starts, states)
         return self._as_scores(outputs), states
 
     @property

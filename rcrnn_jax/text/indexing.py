@@ -85,7 +85,9 @@ def random_indexing(
 
     vectors, rng = np.zeros((len(words), dim), np.float32), np.random.default_rng(seed)
     for block in itertools.chain(background(), [train]):
-        pairs, index = word_counts(block).tocoo(), index_vectors(len(block.lengths), dim, rng)
+        pairs, index = word_counts(block), index_vectors(len(block.lengths), dim, rng)
+        pairs.sum_duplicates()
+        pairs = pairs.tocoo()
         word = known.get_indexer(block.distinct)[pairs.col]
         word, document, together = word[word >= 0], pairs.row[word >= 0], pairs.data[word >= 0]
         ppmi = np.log(together * (total / counts[word]) / block.lengths[document]).clip(0)

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.text.entities import EntityTagger, Name
 from rcrnn_jax.text.tokens import Cleaner
-from rcrnn_jax.text.words import Encoded, Memo, Texts, Words, split
+from rcrnn_jax.text.words import Encoded, Memo, Texts, Words, chunks_of, split
 
 _CACHED_WORDS = 200_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -27,10 +28,11 @@ class WordSplitter:
         self._tagger, self._replace = tagger, replace
         self._cleaned = Memo(lambda chunks: [" ".join(clean(chunk.lower())) for chunk in chunks])
 
-    def __call__(self, texts: Texts) -> Words:
+    def __call__(self, texts: Posts | Texts) -> Words:
         if self._tagger:
+            texts = texts.text if isinstance(texts, Posts) else texts
             return split(list(map(self._with_names, texts, self._tagger(texts))))
-        chunks = split(texts, merging=True)
+        chunks = chunks_of(texts)
         words = split(self._cleaned(chunks.distinct))
         posts = chunks.spelled(words)
         return Words(posts.ids, posts.lengths, words.distinct)
@@ -66,15 +68,13 @@ def _ngrams(sequences: Encoded, sizes: range) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _tally(lengths: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_matrix:
-    """From each row's columns, end to end."""
+    """From each row's columns, end to end. A column that a row repeats keeps an entry for each time."""
     parts = np.ones(len(columns), np.float32), columns.astype(np.int32), np.append(0, lengths.cumsum())
-    counts = sparse.csr_matrix(parts, (len(lengths), width))
-    counts.sum_duplicates()
-    return counts
+    return sparse.csr_matrix(parts, (len(lengths), width))
 
 
 def word_counts(words: Words) -> sparse.csr_matrix:
-    """[posts, distinct words]."""
+    """[posts, distinct words], with an entry an occurrence."""
     return _tally(words.lengths, words.ids, len(words.distinct))
 
 
@@ -89,9 +89,10 @@ def count_words(
     words: Words, longest: int, known: pd.Index | None = None
 ) -> tuple[sparse.csr_matrix, pd.Index]:
     """[posts, n-grams of 1 to `longest` words], and each column's hash: `known`, or all that occur."""
-    return _count(
-        Encoded(word_hashes(words.distinct)[words.ids], words.lengths), range(1, longest + 1), known
-    )
+    symbols = Encoded(word_hashes(words.distinct)[words.ids], words.lengths)
+    counts, known = _count(symbols, range(1, longest + 1), known)
+    counts.sum_duplicates()
+    return counts, known
 
 
 def count_characters(

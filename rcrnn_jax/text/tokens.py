@@ -78,11 +78,11 @@ class Cleaner:
 
     def __call__(self, text: str) -> list[str]:
         words = map(self._clean, tokenize(unicodedata.normalize("NFC", text)))
-        return [word for word in words if word]
+        return list(filter(None, words))
 
     def _clean(self, token: str) -> str:
-        if _IS_MENTION(token):
+        if token[0] in "@＠" and _IS_MENTION(token):
             return self.mention
-        if _IS_LINK(token):
+        if ("." in token or ":" in token) and _IS_LINK(token):
             return self.link
-        return _ELONGATION.sub(r"\1\1\1", token).replace("’", "'")
+        return (_ELONGATION.sub(r"\1\1\1", token) if _ELONGATION.search(token) else token).replace("’", "'")

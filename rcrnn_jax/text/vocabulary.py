@@ -13,10 +13,11 @@ import pandas as pd
 from safetensors.numpy import load_file
 
 from rcrnn_jax.console import log
+from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest, read_json, write_arrays
 from rcrnn_jax.text.tokens import Cleaner
-from rcrnn_jax.text.words import Encoded, Memo, Texts, split
+from rcrnn_jax.text.words import Encoded, Memo, Texts, chunks_of
 
 Lookup = Callable[[list[list[str]]], list[list[int]]]
 
@@ -119,8 +120,8 @@ class TextEncoder:
             ]
         )
 
-    def __call__(self, texts: Texts) -> Encoded:
-        chunks = split(texts, merging=True)
+    def __call__(self, texts: Posts | Texts) -> Encoded:
+        chunks = chunks_of(texts)
         parts = self._chunk_ids(chunks.distinct)
         sizes = np.fromiter(map(len, parts), int, len(parts)) // 4
         posts = chunks.spelled(Encoded(np.frombuffer(b"".join(parts), np.int32), sizes))

@@ -3,19 +3,20 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from rcrnn_jax.data.posts import ranges
+from rcrnn_jax.data.posts import Posts, ranges
 from rcrnn_jax.tables.arrow import from_arrow, to_arrow
 from rcrnn_jax.text.tokens import ALIKE
 
 Texts = Sequence[str] | np.ndarray
 Value = TypeVar("Value")
-_REMEMBERED = 300_000
+_REMEMBERED = 150_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,18 @@ def split(texts: Texts, merging: bool = False) -> Words:
     return Words(filled.ids, filled.lengths, words.distinct)
 
 
+_CHUNKS = WeakKeyDictionary[Posts, Words]()
+
+
+def chunks_of(posts: Posts | Texts) -> Words:
+    """The models of a blend read the same `Posts`, which are split once."""
+    if not isinstance(posts, Posts):
+        return split(posts, merging=True)
+    if posts not in _CHUNKS:
+        _CHUNKS[posts] = split(posts.text, merging=True)
+    return _CHUNKS[posts]
+
+
 class Memo(Generic[Value]):
     """Remembers a function of chunks, since most recur. The function takes all the new ones at once."""
 
@@ -83,9 +96,10 @@ class Memo(Generic[Value]):
 
     def __call__(self, chunks: Sequence[str]) -> list[Value]:
         known = self._known  # another thread may put a new one in its place, but never takes from it
-        if new := [chunk for chunk in chunks if chunk not in known]:
-            known.update(zip(new, self._function(new), strict=True))
-        values = list(map(known.__getitem__, chunks))
+        values: list[Any] = list(map(known.get, chunks))
+        if new := [at for at, value in enumerate(values) if value is None]:
+            for at, value in zip(new, self._function([chunks[at] for at in new]), strict=True):
+                values[at] = known[chunks[at]] = value
         if len(known) > _REMEMBERED:
             self._known = dict(zip(chunks[: _REMEMBERED // 2], values, strict=False))
         return values
