@@ -16,7 +16,8 @@ from rcrnn_jax import UserError
 from rcrnn_jax.models import packed
 from rcrnn_jax.models.packed import Packed, Tier
 from rcrnn_jax.models.pretrained import read_pretrained
-from rcrnn_jax.models.transformer import Transformer, _product
+from rcrnn_jax.models.products import product
+from rcrnn_jax.models.transformer import Transformer
 from rcrnn_jax.text.hub import read_word_table
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.vocabulary import TextEncoder, Vocabulary
@@ -62,13 +63,13 @@ def test_gathered_gradients_equal_those_of_autodiff(monkeypatch):
 
     ours = gradients()
     monkeypatch.setattr(packed, "_move", packed._gather)
-    monkeypatch.setattr("rcrnn_jax.models.transformer._product", lambda _, x, kernel: x @ kernel)
+    monkeypatch.setattr("rcrnn_jax.models.transformer.product", lambda _, x, kernel: x @ kernel)
     assert_same_weights(ours, gradients(), 1e-5)
 
 
 def test_bfloat16_products_and_their_gradients_are_near_the_exact_ones():
     x, kernel, weights = (np.random.default_rng(0).normal(size=s) for s in ((40, 64), (64, 96), (40, 96)))
-    found = jax.jit(jax.grad(lambda *given: (_product(jnp.bfloat16, *given) * weights).sum(), (0, 1)))(
+    found = jax.jit(jax.grad(lambda *given: (product(jnp.bfloat16, *given) * weights).sum(), (0, 1)))(
         x, kernel
     )
     assert_same_weights(found, (weights @ kernel.T, x.T @ weights), 0.3)

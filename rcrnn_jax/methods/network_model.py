@@ -37,11 +37,9 @@ def text_encoder(config: ConfigDict, vocabulary: Vocabulary) -> TextEncoder:
 
 
 def precision(config: ConfigDict) -> Any:
-    """On a CPU only a transformer's products are large enough to gain from bfloat16."""
     if config.train.precision != "auto":
         return jnp.dtype(config.train.precision)
-    gains = jax.default_backend() != "cpu" or (config.encoder.name == "transformer" and cpu_has_bfloat16())
-    return jnp.dtype("bfloat16" if gains else "float32")
+    return jnp.dtype("bfloat16" if jax.default_backend() != "cpu" or cpu_has_bfloat16() else "float32")
 
 
 @dataclass(eq=False)

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from rcrnn_jax.models.encoders import Encoder
 from rcrnn_jax.models.packed import Packed
+from rcrnn_jax.models.products import dense
 
 
 class Belief(Encoder):
@@ -23,9 +24,7 @@ class Belief(Encoder):
             posts.sum(posts.at_positions(features)) + self.param("bias", nn.initializers.zeros, (width,))
         )
         for index in range(1, self.layers):
-            units = nn.sigmoid(
-                nn.Dense(width, dtype=self.dtype, name=f"layer_{index}")(units).astype(jnp.float32)
-            )
+            units = nn.sigmoid(dense(width, self.dtype, name=f"layer_{index}")(units).astype(jnp.float32))
         return units
 
 

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from rcrnn_jax.models.gru import GRU
 from rcrnn_jax.models.packed import Features, Packed
 from rcrnn_jax.models.pooling import k_max
+from rcrnn_jax.models.products import dense
 
 
 class Encoder(nn.Module):
@@ -61,7 +62,7 @@ class CNN(Encoder):
     def setup(self) -> None:
         def tap(width: int) -> nn.Dense:  # its fan-in is a window's, not one word's
             init = nn.initializers.variance_scaling(1 / width, "fan_in", "truncated_normal")
-            return nn.Dense(self.filters, use_bias=False, dtype=self.dtype, kernel_init=init)
+            return dense(self.filters, self.dtype, use_bias=False, kernel_init=init)
 
         self.taps = [[tap(width) for _ in range(width)] for width in self.widths]
         self.bias = self.param("bias", nn.initializers.zeros, (len(self.widths) * self.filters,))
@@ -88,7 +89,7 @@ class GRUAttention(Encoder):
     hidden: int = 100
 
     def setup(self) -> None:
-        self.inputs = [nn.Dense(3 * self.hidden, use_bias=False, dtype=self.dtype) for _ in range(2)]
+        self.inputs = [dense(3 * self.hidden, self.dtype, use_bias=False) for _ in range(2)]
         self.grus = [GRU(self.hidden, backward) for backward in (False, True)]
         self.attention = self.param("attention", nn.initializers.lecun_normal(), (2 * self.hidden, 1))
 

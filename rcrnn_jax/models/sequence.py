@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 from ml_collections import ConfigDict
 
 from rcrnn_jax.models.gru import GRU
+from rcrnn_jax.models.products import dense
 
 # The GRU's inputs if there is one, and the part of the scores that does not pass through it.
 Prepared = tuple[Any, Float[Array, "posts outputs"]]
@@ -30,10 +31,10 @@ class Reader(nn.Module):
 
     def setup(self) -> None:
         if self.recurrent:
-            self.inputs = nn.Dense(3 * self.hidden, use_bias=False, dtype=self.dtype)
+            self.inputs = dense(3 * self.hidden, self.dtype, use_bias=False)
             self.gru = GRU(self.hidden, self.backward)
         elif self.hidden:
-            self.inputs = nn.Dense(self.hidden, dtype=self.dtype)
+            self.inputs = dense(self.hidden, self.dtype)
         self.output = nn.Dense(self.outputs, self.output_bias)
         if self.direct:
             self.shortcut = nn.Dense(self.outputs, use_bias=False)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from rcrnn_jax.models.encoders import Encoder
 from rcrnn_jax.models.packed import Packed, rows
+from rcrnn_jax.models.products import product
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class _Layer(nn.Module):
     def _dense(self, name: str, size: int, inputs: Array) -> Array:
         kernel = self.param(f"{name}_kernel", nn.initializers.zeros, (inputs.shape[1], size))
         bias = self.param(f"{name}_bias", nn.initializers.zeros, (size,))
-        return _product(self.dtype, inputs, kernel) + bias
+        return product(self.dtype, inputs, kernel) + bias
 
     def _attend(self, words: Float[Array, "posts words 3*dim"], mask: Bool[Array, "posts words"]) -> Array:
         query, key, value = words.reshape(*mask.shape, 3, self.sizes.heads, -1).transpose(2, 0, 3, 1, 4)
@@ -76,25 +77,3 @@ class _Layer(nn.Module):
 
 def _gelu(x: Array) -> Array:
     return 0.5 * x * (1 + jax.lax.erf(x / math.sqrt(2)))
-
-
-def _multiply(dtype: Any, left: Array, right: Array) -> Array:
-    return jnp.dot(left.astype(dtype), right.astype(dtype), preferred_element_type=jnp.float32)
-
-
-def _transposed(matrix: Array) -> Array:
-    """On a CPU, by way of three axes. XLA merges a plain transpose into the product, which is then slow."""
-    if jax.default_backend() != "cpu" or matrix.dtype != jnp.bfloat16:
-        return matrix.T
-    height, width = matrix.shape
-    return matrix.reshape(height, -1, math.gcd(width, 32)).transpose(1, 2, 0).reshape(width, height)
-
-
-_product = jax.custom_vjp(_multiply, nondiff_argnums=(0,))
-_product.defvjp(
-    lambda dtype, x, kernel: (_multiply(dtype, x, kernel), (x.astype(dtype), kernel.astype(dtype))),
-    lambda dtype, saved, g: (
-        _multiply(dtype, g, _transposed(saved[1])),
-        _multiply(dtype, _transposed(saved[0]), g),
-    ),
-)
