@@ -14,6 +14,7 @@ from rcrnn_jax.methods.base import probabilities
 _BIAS_PENALTY = 0.05  # keeps the fit finite for a class without posts
 _FEWEST_POSTS = 10  # that may vouch for a precision
 _PRIOR_POSTS = 30  # how many labels the calibrated chances count as, in the estimate of a precision
+_CAUTION = 0.5  # standard errors off that estimate, since the lowest floor that passes is a lucky one
 _PERCENTS = np.arange(101)
 
 
@@ -59,9 +60,8 @@ def calibrate(logits: np.ndarray, gold: np.ndarray) -> Calibration:
 def _floors(chances: np.ndarray, right: np.ndarray) -> np.ndarray:
     order, taken = np.argsort(-chances), np.arange(1, len(chances) + 1)
     chances = chances[order]
-    precision = (
-        100 * (right[order].cumsum() + _PRIOR_POSTS * chances.cumsum() / taken) / (taken + _PRIOR_POSTS)
-    )
+    share = (right[order].cumsum() + _PRIOR_POSTS * chances.cumsum() / taken) / (taken + _PRIOR_POSTS)
+    precision = 100 * (share - _CAUTION * np.sqrt((share * (1 - share)).clip(0) / taken))
     usable = (taken >= _FEWEST_POSTS) & (np.diff(chances, append=-1) < 0)  # no floor parts equal chances
     best_from_here = np.maximum.accumulate(np.where(usable, precision, -1)[::-1])[::-1]
     return np.append(np.inf, chances)[np.searchsorted(-best_from_here, -_PERCENTS, "right")]
