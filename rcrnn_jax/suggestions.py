@@ -15,6 +15,7 @@ from rcrnn_jax.data.seen import text_hashes
 from rcrnn_jax.tables.columns import MARKED, SUGGESTED, unmarked
 from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tagger import Tagger, load
+from rcrnn_jax.tagging.rows import score_posts
 
 
 def suggest(
@@ -38,7 +39,7 @@ def suggest(
     if MARKED in table.frame:
         open_ &= ~np.array(unmarked(table.frame[MARKED].tolist()))[posts.row]
     found = np.flatnonzero(open_)[np.sort(np.unique(texts[open_], return_index=True)[1])]
-    chances = tagger.calibration.chances(tagger.model.logits(tagger.model.scores(posts)[found]))
+    chances = tagger.calibration.chances(tagger.model.logits(score_posts(tagger.model, posts)[found]))
     best = in_turn(chances[:, : len(tagger.classes.of_interest)])
     return sheet_of(cells, posts.row[found[best]], size, SUGGESTED)
 

@@ -52,6 +52,12 @@ def test_a_streamed_file_is_tagged_as_in_memory(tagger, without, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "out.csv"}
 
 
+def test_a_large_table_in_memory_is_scored_in_parts_as_whole(tagger, monkeypatch):
+    whole = scores(tagger, crowd())
+    monkeypatch.setattr("rcrnn_jax.tagging.rows._PART", 100)
+    np.testing.assert_allclose(scores(tagger, crowd()), whole, atol=1e-5)
+
+
 def test_one_row_settles_the_dates_of_every_chunk(tagger, tmp_path):
     frame = crowd().assign(id="", time=[f"{1 + i % 12:02}/{1 + i // 7 % 12:02}/2024" for i in range(1520)])
     frame.to_csv(tmp_path / "in.csv", index=False)

@@ -17,9 +17,10 @@ from rcrnn_jax.curation.labels import sheet_of, with_labels
 from rcrnn_jax.curation.phrases import Phrases, read_phrases
 from rcrnn_jax.curation.spam import SPAM_WORDS, find_spam
 from rcrnn_jax.data.cells import Cells, read_cells, retweets
+from rcrnn_jax.data.hashing import lottery
 from rcrnn_jax.data.labels import find_none, label_key, spellings
 from rcrnn_jax.data.posts import arrange
-from rcrnn_jax.data.splits import SPLITS, lottery
+from rcrnn_jax.data.splits import SPLITS
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest
 from rcrnn_jax.tables.columns import COUNTING, MARKED, PRODUCT, TRAINING, find_columns

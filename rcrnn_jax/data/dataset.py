@@ -11,10 +11,11 @@ from ml_collections import ConfigDict
 from rcrnn_jax.console import aligned, log
 from rcrnn_jax.data.cells import read_cells
 from rcrnn_jax.data.folds import FEW_LABELS_FOLDS, Folds, draw_folds, too_few_to_split
+from rcrnn_jax.data.hashing import lottery
 from rcrnn_jax.data.labels import UNLABELLED, Classes, find_none, known_key, label_key, spellings
 from rcrnn_jax.data.posts import Posts, arrange
 from rcrnn_jax.data.seen import Seen
-from rcrnn_jax.data.splits import SPLITS, assign_splits, lottery, wordings
+from rcrnn_jax.data.splits import SPLITS, assign_splits, wordings
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import BUILT_IN_CORPUS, digest
 from rcrnn_jax.tables.columns import SUGGESTED, find_columns

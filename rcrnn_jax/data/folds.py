@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from rcrnn_jax.console import log
+from rcrnn_jax.data.hashing import lottery
 from rcrnn_jax.data.posts import Posts
-from rcrnn_jax.data.splits import groups, lottery, without_copies, wordings
+from rcrnn_jax.data.splits import groups, without_copies, wordings
 from rcrnn_jax.errors import UserError
 
 FEW_LABELS_FOLDS = 5

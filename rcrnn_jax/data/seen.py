@@ -1,6 +1,5 @@
 """Which posts a model has learned from and which it was measured on, known by their hashes alone."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
+from rcrnn_jax.data.hashing import hashes
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.data.splits import wording
 from rcrnn_jax.files import digest, write_arrays, write_once
@@ -52,14 +52,14 @@ class Seen:
         return Seen(**load_file(path))
 
 
+def identity(text: str) -> str:
+    """What a post shares with its copies."""
+    return wording(text[:1000]) or " ".join(text.casefold().split())
+
+
 def text_hashes(texts: Iterable[str]) -> np.ndarray:
-    return _hashes(wording(text) or " ".join(text.casefold().split()) for text in texts)
+    return hashes(map(identity, texts))
 
 
 def _user_hashes(users: Iterable[str]) -> np.ndarray:
-    return _hashes(f"\n{user}" for user in users)  # no text's key has a line break
-
-
-def _hashes(keys: Iterable[str]) -> np.ndarray:
-    hashes = (hashlib.blake2b(key.encode(errors="replace"), digest_size=8).digest() for key in keys)
-    return np.frombuffer(b"".join(hashes), "<u8")
+    return hashes(f"\n{user}" for user in users)  # no text's key has a line break

@@ -1,14 +1,13 @@
 """Dividing posts into train, dev and test without letting one leak into another."""
 
-import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from rcrnn_jax.console import log
+from rcrnn_jax.data.hashing import lottery
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables.table import Table
@@ -87,17 +86,6 @@ def groups(posts: Posts, worded: np.ndarray) -> np.ndarray:
         user or words or alone(text) for user, words, text in zip(posts.user, worded, posts.text, strict=True)
     ]
     return np.array(names, dtype=object)
-
-
-def lottery(keys: Iterable[str], seed: int) -> np.ndarray:
-    """A random order that depends on the keys alone."""
-    return np.argsort(tickets(keys, seed), kind="stable")
-
-
-def tickets(keys: Iterable[str], seed: int) -> np.ndarray:
-    """A number from [0, 1) for each key."""
-    hashes = (hashlib.blake2b(f"{seed} {key}".encode(errors="replace"), digest_size=4) for key in keys)
-    return np.frombuffer(b"".join(each.digest() for each in hashes), "<u4") / 2**32
 
 
 def _draw(group: np.ndarray, labelled: np.ndarray, names: list[str], seed: int) -> list[str]:

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
+from rcrnn_jax.data.hashing import tickets
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.data.posts import Posts
-from rcrnn_jax.data.splits import tickets
 from rcrnn_jax.files import read_json, write_json
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model
 

@@ -1,6 +1,5 @@
 """What a model remembers of each user between calls."""
 
-import hashlib
 import os
 from collections import ChainMap
 from collections.abc import Iterator, MutableMapping
@@ -14,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from rcrnn_jax.data.cells import Cells
+from rcrnn_jax.data.hashing import hashes
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.data.times import DAY
 from rcrnn_jax.errors import UserError
@@ -27,10 +27,6 @@ class _Last(NamedTuple):
     time: float
     post: int  # a hash, to know it again
     vector: bytes
-
-
-def _hash(*parts: str) -> int:
-    return int.from_bytes(hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=8).digest())
 
 
 @dataclass(eq=False)
@@ -68,12 +64,14 @@ class State:
             (cells.time if cells.timed else np.zeros(len(cells)))[posts.row],
         )
         named = np.flatnonzero((posts.user[firsts] != "") & ~np.isnan(times[firsts]))
-        keys = [_hash(posts.user[first], posts.split[first]) for first in firsts[named]]
+        keys = hashes(f"{posts.user[first]}\0{posts.split[first]}" for first in firsts[named]).tolist()
 
         def identity(post: int) -> int:
             """0 for a post with neither an id nor a time, which cannot be told from one that reads alike."""
             row = posts.row[post]
-            return _hash(cells.id[row], cells.text[row]) if cells.timed or cells.id[row] else 0
+            return (
+                hashes([f"{cells.id[row]}\0{cells.text[row]}"]).item() if cells.timed or cells.id[row] else 0
+            )
 
         states = np.zeros((len(firsts), model.state_size), np.float32)
         for key, timeline in dict(zip(keys[::-1], named[::-1], strict=True)).items():  # each user's first

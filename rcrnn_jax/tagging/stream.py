@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.console import progress_bar
 from rcrnn_jax.data.cells import Cells, read_cells
-from rcrnn_jax.data.splits import tickets
+from rcrnn_jax.data.hashing import tickets
 from rcrnn_jax.data.times import witnesses
 from rcrnn_jax.methods.base import Model
 from rcrnn_jax.parallel import in_parallel
@@ -36,7 +36,6 @@ class Spool:
         header: dict[object, None] = {}
         with progress_bar(desc="Reading", unit=" posts") as bar:
             for index, chunk in enumerate(chunks):
-                self.name = chunk.name
                 header |= dict.fromkeys(chunk.frame.columns)
                 for column in candidates(list(chunk.frame), chosen, "time"):
                     self._witnesses = witnesses(self._witnesses + chunk.strings(column))

@@ -24,7 +24,7 @@ class Verdicts:
     ) -> None:
         if explains and not model.explains:
             raise UserError("Only a CNN can explain its tags. Use `fast`, or teach one with `rcrnn distill`.")
-        self._model, self._classes, self._calibration, self._explains = model, classes, calibration, explains
+        self._model, self.classes, self._calibration, self._explains = model, classes, calibration, explains
         self._floors = _floors(precision, classes, calibration)
 
     def decide(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +48,7 @@ class Verdicts:
             return f"predicted_{name}" if taken else name
 
         extras = map(unused, ("confidence", "explanation")[: 1 + self._explains])
-        return ["predicted", *extras, *(f"score_{name}" for name in self._classes.names)]
+        return ["predicted", *extras, *(f"score_{name}" for name in self.classes.names)]
 
     def header(self, header: Sequence[object]) -> list[object]:
         added = self.columns(header)
@@ -57,14 +57,14 @@ class Verdicts:
     def add_to(self, frame: pd.DataFrame, scores: np.ndarray, text_column: object) -> pd.DataFrame:
         """A post that `prepare` left unmarked was context, and gets blanks."""
         tags, confidence = self.decide(scores)
-        predicted = np.array(self._classes.names, dtype=object)[tags]
+        predicted = np.array(self.classes.names, dtype=object)[tags]
         if MARKED in frame:
             context = np.array(unmarked(frame[MARKED].tolist()), bool)
             predicted[context], confidence[context] = "", np.nan
             scores = np.where(context[:, None], np.nan, scores)
         extras: list[Any] = [confidence]
         if self._explains:
-            rows = np.flatnonzero((predicted != "") & (predicted != self._classes.none))
+            rows = np.flatnonzero((predicted != "") & (predicted != self.classes.none))
             texts = strings(frame[text_column].iloc[rows])
             extras.append(np.full(len(tags), "", object))
             extras[-1][rows] = explain(self._model, texts, tags[rows])

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rcrnn_jax.data.splits import wording
+from rcrnn_jax.data.seen import identity
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import format_of, open_bytes
 from rcrnn_jax.tables.columns import find_columns
@@ -30,19 +30,15 @@ _MOST_COUNTED = 2_000_000  # beyond this many different words, the rarer half is
 
 def background_blocks(path: Path, excluded: Collection[str]) -> Iterator[list[str]]:
     """The documents of a text file or table, less the copies of the `excluded` posts."""
-    seen, block, size = set(map(_identity, excluded)), [], 0
+    seen, block, size = set(map(identity, excluded)), [], 0
     for text in _documents(path):
-        if _identity(text) not in seen:
+        if identity(text) not in seen:
             block.append(text)
             size += len(text)
         if size > _BLOCK_CHARACTERS:
             yield block
             block, size = [], 0
     yield block
-
-
-def _identity(text: str) -> str:
-    return wording(text[:1000]) or " ".join(text.casefold().split())
 
 
 def _documents(path: Path) -> Iterator[str]:

@@ -4,9 +4,7 @@ An n-gram is known by a 64-bit hash, which NumPy computes for all posts at once.
 different n-grams, the chance that any two share a hash is three in a million.
 """
 
-import hashlib
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,7 +15,6 @@ from rcrnn_jax.text.entities import EntityTagger, Name
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.words import Encoded, Memo, Texts, Words, chunks_of, split
 
-_CACHED_WORDS = 200_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -45,13 +42,22 @@ class WordSplitter:
         return " ".join(words + self._cleaned(text[done:].split()))
 
 
-@lru_cache(_CACHED_WORDS)
-def _word_hash(word: str) -> bytes:
-    return hashlib.blake2b(word.encode(errors="replace"), digest_size=8).digest()
+def _mixed(values: np.ndarray) -> np.ndarray:
+    values = values * _MIXER
+    return values ^ values >> np.uint64(32)
 
 
-def word_hashes(words: Iterable[str]) -> np.ndarray:
-    return np.frombuffer(b"".join(map(_word_hash, words)), "<u8")
+def _characters(words: Sequence[str]) -> Encoded:
+    """Of each word, with a space on either side."""
+    spaced = f" {'  '.join(words)} ".encode("utf-32-le", "replace")
+    lengths = np.fromiter(map(len, words), int, len(words)) + 2
+    return Encoded(np.frombuffer(spaced, "<u4", lengths.sum()), lengths)
+
+
+def word_hashes(words: Sequence[str]) -> np.ndarray:
+    spelled = _characters(words)
+    each = _mixed(_mixed(_mixed(spelled.ids | spelled.places.astype(np.uint64) << np.uint64(32))))
+    return np.add.reduceat(each, spelled.offsets)
 
 
 def _ngrams(sequences: Encoded, sizes: range) -> tuple[np.ndarray, np.ndarray]:
@@ -59,8 +65,7 @@ def _ngrams(sequences: Encoded, sizes: range) -> tuple[np.ndarray, np.ndarray]:
     symbols, owners = sequences.ids, sequences.owners
     hashes, found = np.zeros(len(symbols) + 1, np.uint64), np.zeros((len(symbols), len(sizes)), np.uint64)
     for size in range(1, sizes.stop):
-        hashes = (hashes[:-1] + symbols[size - 1 :] + np.uint64(size)) * _MIXER
-        hashes ^= hashes >> np.uint64(32)
+        hashes = _mixed(hashes[:-1] + symbols[size - 1 :] + np.uint64(size))
         if size in sizes:
             found[: len(hashes), size - sizes.start] = hashes
     whole = (sequences.lengths[owners] - sequences.places)[:, None] >= np.array(sizes)
@@ -107,6 +112,4 @@ def characters_of_words(
     words: Words, longest: int, known: pd.Index | None
 ) -> tuple[sparse.csr_matrix, pd.Index]:
     """[distinct words, their n-grams]."""
-    spaced = "".join([f" {word} " for word in words.distinct]).encode("utf-32-le", "replace")
-    lengths = np.fromiter(map(len, words.distinct), int, len(words.distinct)) + 2
-    return _count(Encoded(np.frombuffer(spaced, "<u4"), lengths), range(2, longest + 1), known)
+    return _count(_characters(words.distinct), range(2, longest + 1), known)

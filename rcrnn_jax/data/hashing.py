@@ -1,0 +1,22 @@
+"""Hashes of text that are the same on every machine, and the random draws that follow from them."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+
+def hashes(keys: Iterable[str], size: int = 8) -> np.ndarray:
+    """Of `size` bytes each."""
+    each = (hashlib.blake2b(key.encode(errors="replace"), digest_size=size).digest() for key in keys)
+    return np.frombuffer(b"".join(each), f"<u{size}")
+
+
+def tickets(keys: Iterable[str], seed: int) -> np.ndarray:
+    """A number from [0, 1) for each key."""
+    return hashes((f"{seed} {key}" for key in keys), 4) / 2**32
+
+
+def lottery(keys: Iterable[str], seed: int) -> np.ndarray:
+    """A random order that depends on the keys alone."""
+    return np.argsort(tickets(keys, seed), kind="stable")
