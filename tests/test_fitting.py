@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from rcrnn_jax import UserError, get_config
 from rcrnn_jax.data.dataset import load_dataset
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.fitting.thresholds import tune_offsets
-from rcrnn_jax.training.step import rate_share
+from rcrnn_jax.training.step import Learner, rate_share
 
 CLASSES = Classes(("A", "B", "N"), True)
 FEW = timelines(30).drop(columns=["split", "time"])
@@ -188,3 +189,12 @@ def test_train_shows_an_interval_and_the_svm_on_the_same_split(tmp_path, capsys)
         assert figures["comparison"][key]["macro_f1"] == pytest.approx(value)
         assert low <= value <= high < low + 45
         assert f"{abs(value):.2f}" in out.split("95% interval")[1]
+
+
+def test_folds_and_the_last_fit_share_one_compiled_step(monkeypatch):
+    traces, step = [], Learner.step
+    monkeypatch.setattr(Learner, "step", lambda *given: traces.append(1) or step(*given))
+    source = Path(__file__).with_name("fixtures") / "transformers/roberta"
+    settings = {"vectors.source": source, "data.folds": 3, "train.patience": 0, "encoder.filters": 3}
+    tagger = rcrnn_jax.train(timelines(200).drop(columns="split"), small_config(settings))
+    assert (len(traces), tagger.metrics["comparison"]["folds"]) == (1, 3)

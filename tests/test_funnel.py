@@ -138,6 +138,7 @@ def test_the_manuals_walk_through_runs(tmp_path, monkeypatch, capsys):
             label("sheet.xlsx", "second.xlsx", 0.2),
             label("counting.xlsx", "counting.xlsx"),
         ],
+        "suggest": lambda: label("next.xlsx", "next.xlsx"),
         "--disagreements": lambda: label("settle.xlsx", "settle.xlsx"),
     }
     tiny = [f"--config.{key}={value}" for key, value in (SMALL | {"data.folds": 2}).items()]

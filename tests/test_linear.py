@@ -1,6 +1,9 @@
 """The linear methods against plain scikit-learn, and guessing."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import as_words, dataset, scores, timelines
 from hypothesis import given
@@ -150,3 +153,16 @@ def test_guesses_follow_the_training_frequencies_and_the_seed(tmp_path):
     np.testing.assert_array_equal(scores(rcrnn_jax.load(tmp_path), texts[::-1]), guesses[::-1])
     other = rcrnn_jax.train(timelines(), rcrnn_jax.get_config("guess", {"seed": 1}))
     assert (scores(other, texts) != guesses).any(1).mean() > 0.5
+
+
+def test_threads_that_share_a_freshly_loaded_model_get_the_same_scores(tmp_path):
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"{word:x}" for word in post) for post in rng.integers(2**40, size=(3000, 20))]
+    posts = pd.DataFrame(
+        {"text": texts, "label": rng.choice(["B", "N"], 3000), "split": ["train", "dev"] * 1500}
+    )
+    tagger = rcrnn_jax.train(posts, get_config("strong_svm", {"linear.min_df": 1}))
+    tagger.save(tmp_path / "model")
+    loaded = rcrnn_jax.load(tmp_path / "model")
+    for found in ThreadPoolExecutor(4).map(lambda _: scores(loaded, texts[:9]), range(4)):
+        np.testing.assert_array_equal(found, scores(tagger, texts[:9]))

@@ -19,7 +19,7 @@ from rcrnn_jax.distillation.lessons import Lesson, teach
 from rcrnn_jax.distillation.material import Material, gather
 from rcrnn_jax.distillation.side_by_side import side_by_side
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import digest, exclusively
+from rcrnn_jax.files import exclusively
 from rcrnn_jax.methods import find_method
 from rcrnn_jax.methods.base import Hardware, probabilities
 from rcrnn_jax.presets import PRESETS, STUDENT
@@ -60,11 +60,7 @@ def distill(
     with tempfile.TemporaryDirectory() if workdir is None else nullcontext(workdir) as place:
         folder = RunFolder(Path(place))
         with exclusively(folder.path):
-            parts = [
-                (p.text.tolist(), p.starts.tolist(), p.label.tolist())
-                for p in (material.pool, *material.scored.values())
-            ]
-            inputs = {"teacher": teacher.fingerprint, "data": digest(parts)}
+            inputs = {"teacher": teacher.fingerprint, "data": material.fingerprint}
             folder.claim({"settings": effective_settings(config), "inputs": inputs})
             others = (
                 {"undistilled": _undistilled(material.labelled, own, folder)} if material.labelled else {}

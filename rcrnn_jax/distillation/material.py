@@ -15,6 +15,7 @@ from rcrnn_jax.data.dataset import Dataset, make_dataset
 from rcrnn_jax.data.posts import Posts, arrange
 from rcrnn_jax.data.seen import Seen, text_hashes
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import digest
 from rcrnn_jax.runs import Sources
 from rcrnn_jax.tagger import Tagger
 from rcrnn_jax.training.packing import cut_windows
@@ -32,6 +33,11 @@ class Material:
     exam: Posts  # test, or else dev, or else posts without labels that were kept out of the pool
     labelled: Dataset | None
     seen: Seen  # by the student
+
+    @property
+    def fingerprint(self) -> str:
+        parts = self.pool, *self.scored.values()
+        return digest([(posts.text.tolist(), posts.starts.tolist(), posts.label.tolist()) for posts in parts])
 
 
 def gather(

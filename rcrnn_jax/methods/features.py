@@ -54,6 +54,10 @@ class Features:
     known: pd.Index  # the hashes of its n-grams or words
     rarity: np.ndarray  # an n-gram's inverse document frequency
 
+    def __post_init__(self) -> None:
+        # pandas fills its hash table at the first look-up, and another thread would read it half filled.
+        self.known.get_indexer(np.zeros(1, np.uint64))
+
     def __call__(self, words: Words) -> sparse.csr_matrix:
         if self.unit != "vectors":
             return self.weigh(_COUNTERS[self.unit](words, _longest(self.config, self.unit), self.known)[0])

@@ -111,7 +111,7 @@ def export(encoder: Custom, params: Any, dim: int, tiers: Iterable[Tier]) -> Exp
     function = jax.jit(lambda *post: encoder.apply({"params": params}, *post, method="padded"))
     lower = jax.export.export(function, platforms=("cpu", "cuda", "rocm", "tpu"))
     shape = jax.ShapeDtypeStruct
-    limit = jax.config.jax_traceback_in_locations_limit
+    limit = jax.config.values["jax_traceback_in_locations_limit"]
     jax.config.update(
         "jax_traceback_in_locations_limit", 0
     )  # or the programs would name the author's folders

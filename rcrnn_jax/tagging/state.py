@@ -74,9 +74,11 @@ class State:
             )
 
         states = np.zeros((len(firsts), model.state_size), np.float32)
-        for key, timeline in dict(zip(keys[::-1], named[::-1], strict=True)).items():  # each user's first
+        for key, timeline in dict(
+            zip(keys[::-1], named[::-1].tolist(), strict=True)
+        ).items():  # each user's first
             if last := self._users.get(key):
-                first, own = firsts[timeline], np.arange(firsts[timeline], ends[timeline])
+                first, own = firsts[timeline], np.arange(int(firsts[timeline]), ends[timeline])
                 if times[first] < last.time or (
                     last.post and last.post in map(identity, own[times[own] == last.time])
                 ):
