@@ -18,6 +18,7 @@ from rcrnn_jax.tables.columns import USUAL_NAMES, ColumnNames, candidates
 from rcrnn_jax.tables.sources import File, Source
 from rcrnn_jax.tables.table import CHUNK_ROWS, Origin, Reading, Table, joined, strings
 
+_TEXT_ALONE = pd.Index(["text"])
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
@@ -63,6 +64,10 @@ def _in_memory(source: Source) -> Table:
     rows = list(source) if np.iterable(source) and not isinstance(source, Mapping) else [None]  # type: ignore[arg-type]
     if not all(isinstance(row, str | Mapping) for row in rows):
         raise UserError("Give the data as a path, a DataFrame, or a list of dicts, strings or `Path`s.")
+    if all(isinstance(row, str) for row in rows):
+        return Table(
+            pd.DataFrame(np.array(rows, object)[:, None], columns=_TEXT_ALONE, dtype=object), "The data"
+        )
     records = [{"text": row} if isinstance(row, str) else row for row in rows]
     return Table(pd.DataFrame(records, dtype=object), "The data")
 

@@ -50,8 +50,13 @@ class Table:
         return strings(self.frame[column])
 
 
+def is_text(column: pd.Series) -> bool:
+    """Whether Arrow holds it as text."""
+    return isinstance(column.dtype, pd.StringDtype) and column.dtype.storage == "pyarrow"
+
+
 def strings(column: pd.Series) -> list[str]:
-    if column.dtype == TEXT:
+    if is_text(column):
         return from_arrow(pa.array(column).fill_null(""))
     return [cell if type(cell) is str else cell_text(cell) for cell in column.tolist()]
 

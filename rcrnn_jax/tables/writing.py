@@ -16,7 +16,7 @@ from rcrnn_jax.files import format_of, staged, unpacked
 from rcrnn_jax.parallel import in_parallel
 from rcrnn_jax.tables import delimited, workbooks
 from rcrnn_jax.tables.sources import FORMATS, Source, paths_in
-from rcrnn_jax.tables.table import TEXT, cell_text, is_missing
+from rcrnn_jax.tables.table import cell_text, is_missing, is_text
 
 WRITABLE = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _ROWS_AT_ONCE = 16_384
@@ -111,7 +111,7 @@ def _join(*parts: Any) -> pa.Array:
 
 
 def _texts(column: pd.Series) -> pa.Array:
-    if column.dtype == TEXT:
+    if is_text(column):
         return pa.chunked_array(pa.array(column)).combine_chunks()
     texts = (None if is_missing(cell) else _encoded(cell_text(cell)) for cell in column.tolist())
     return pa.array(texts, pa.large_string())
@@ -123,7 +123,7 @@ def _write_parquet(names: list[str], chunks: Chunks, file: IO[bytes]) -> None:
 
     def type_of(values: pd.Series) -> Any:
         try:
-            return pa.string() if values.dtype == TEXT else pa.array(values, from_pandas=True).type
+            return pa.string() if is_text(values) else pa.array(values, from_pandas=True).type
         except (pa.ArrowException, OverflowError, UnicodeError):
             return pa.string()
 

@@ -70,7 +70,9 @@ class Verdicts:
             extras[-1][rows] = explain(self._model, texts, tags[rows])
         columns = (pd.array(predicted, TEXT), *extras, *scores.T)
         added = dict(zip(self.columns(list(frame)), columns, strict=True))
-        return pd.DataFrame({name: frame[name] for name in frame if name not in added} | added)
+        return pd.DataFrame(
+            {name: frame[name].copy() for name in frame if name not in added} | added, copy=False
+        )
 
 
 def _floors(precision: Precision, classes: Classes, calibration: Calibration) -> np.ndarray:

@@ -57,7 +57,7 @@ def fill_rows(starts: np.ndarray, labelled: np.ndarray) -> np.ndarray:
 
 def fill_batches(costs: np.ndarray, limits: Iterable[int]) -> np.ndarray:
     """Indexes as [batches, limits[0]]: items in order, while each column of `costs` keeps its limit."""
-    totals, limits = np.pad(costs.cumsum(0), ((1, 0), (0, 0))).T, list(limits)
+    totals, limits = np.vstack([0 * costs[:1], costs]).cumsum(0).T, list(limits)
     reaches = [np.searchsorted(t, t + limit, "right") - 1 for t, limit in zip(totals, limits, strict=True)]
     reach, cuts = np.min(reaches, 0).tolist(), [0]
     while cuts[-1] < len(costs):

@@ -113,7 +113,7 @@ class Scorer:
                 parts.append(np.array(scores))
             scores = np.concatenate(parts, -2)[..., :posts, :]
             totals.append(scores[..., ::-1, :] if reader.backward else scores)
-        return np.sum(totals, 0)
+        return sum(totals[1:], totals[0])
 
     def continued(
         self, params: Any, features: Array, posts: Encoded, starts: np.ndarray, states: np.ndarray
