@@ -85,7 +85,7 @@ class _Subwords:
 
     def __call__(self, lists: list[list[str]]) -> list[list[int]]:
         texts = [" ".join(["", *words]) for words in lists]
-        found = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        found = self._tokenizer.encode_batch(texts, add_special_tokens=False)
         return [[i + 1 for i in each.ids if i != self._unknown] for each in found]
 
     def frame(self) -> tuple[int, int]:
