@@ -10,6 +10,7 @@ import pandas as pd
 from rcrnn_jax.config import reading_settings
 from rcrnn_jax.curation.labels import sheet_of, with_labels
 from rcrnn_jax.data.cells import read_cells
+from rcrnn_jax.data.hashing import hashes
 from rcrnn_jax.data.posts import arrange
 from rcrnn_jax.data.seen import text_hashes
 from rcrnn_jax.tables.columns import MARKED, SUGGESTED, unmarked
@@ -38,6 +39,11 @@ def suggest(
     open_ &= np.array([bool(text.strip()) for text in posts.text])
     if MARKED in table.frame:
         open_ &= ~np.array(unmarked(table.frame[MARKED].tolist()))[posts.row]
+    if not any(cells.id):  # a label will find its post by user and text, so no other may share both
+        names = hashes(
+            f"{user} {' '.join(text.split())}" for user, text in zip(posts.user, posts.text, strict=True)
+        )
+        open_ &= ~pd.Series(names).duplicated(keep=False).to_numpy()
     found = np.flatnonzero(open_)[np.sort(np.unique(texts[open_], return_index=True)[1])]
     chances = tagger.calibration.chances(tagger.model.logits(score_posts(tagger.model, posts)[found]))
     best = in_turn(chances[:, : len(tagger.classes.of_interest)])

@@ -70,8 +70,17 @@ def test_the_mark_survives_agree_and_prepare_and_evaluate_skips_it(truth, tagger
 
 def test_the_command_writes_a_new_sheet_without_copies_context_or_learned_posts(workdir, tmp_path, capsys):
     known = timelines().query("split == 'train'")["text"].iloc[0]
-    texts = [known, "want w1 w2 w3 w4 w5", "RT @a: want w1 w2 w3 w4 w5", "=bought w9", " ", "want context"]
-    write_table(pd.DataFrame({"text": texts, "mentions_product": [True] * 5 + [False]}), tmp_path / "new.csv")
+    texts = [
+        known,
+        "want w1 w2 w3 w4 w5",
+        "RT @a: want w1 w2 w3 w4 w5",
+        "=bought w9",
+        " ",
+        "twice",
+        "twice",
+        "context",
+    ]
+    write_table(pd.DataFrame({"text": texts, "mentions_product": [True] * 7 + [False]}), tmp_path / "new.csv")
     words = "suggest", "--model", workdir, "--data", tmp_path / "new.csv", "--output", tmp_path / "next.xlsx"
     assert run_command(capsys, *words)[0] == 0
     sheet = read_table(tmp_path / "next.xlsx", {}).frame

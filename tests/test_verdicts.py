@@ -110,6 +110,8 @@ def test_the_explanation_leads_with_the_cue_and_none_has_none():
     assert len(found) > 40
     assert np.mean([CUES[label] in first for label, first in zip(found["label"], firsts, strict=True)]) > 0.95
     assert "BOUGHT!" in found["explanation"][0]
+    cut_off = pd.DataFrame({"text": ["want\ud83d", "weather"]}, index=[7, 7], dtype=object)
+    assert tagger.predict(cut_off, explain=True)["explanation"].tolist() == ["want\ud83d", ""]
 
 
 def test_phrases_join_neighbours_and_put_the_strongest_first():

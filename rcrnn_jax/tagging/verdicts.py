@@ -65,9 +65,9 @@ class Verdicts:
         extras: list[Any] = [confidence]
         if self._explains:
             rows = np.flatnonzero((predicted != "") & (predicted != self.classes.none))
-            texts = strings(frame[text_column].iloc[rows])
-            extras.append(np.full(len(tags), "", object))
-            extras[-1][rows] = explain(self._model, texts, tags[rows])
+            phrases = np.full(len(tags), "", object)
+            phrases[rows] = explain(self._model, strings(frame[text_column].iloc[rows]), tags[rows])
+            extras.append(pd.Series(phrases, frame.index, object))  # Arrow would refuse half an emoji
         columns = (pd.array(predicted, TEXT), *extras, *scores.T)
         added = dict(zip(self.columns(list(frame)), columns, strict=True))
         return pd.DataFrame(
