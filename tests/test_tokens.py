@@ -70,8 +70,9 @@ CHUNKS = st.one_of(
 
 
 @given(st.lists(st.lists(st.tuples(CHUNKS, st.sampled_from(["", " ", "\n\t"])), max_size=5), max_size=4))
-def test_many_posts_at_once_give_each_posts_own_words(posts):
-    texts = ["".join(map("".join, post)) for post in posts]
+@pytest.mark.parametrize("copies", [1, 50])
+def test_many_posts_at_once_give_each_posts_own_words(copies, posts):
+    texts = ["".join(map("".join, post)) for post in posts] * copies
     plain = [[word for chunk in text.lower().split() for word in clean(chunk)] for text in texts]
     words = WordSplitter(clean)(texts)
     assert [words.distinct[i] for i in words.ids] == [word for post in plain for word in post]

@@ -61,7 +61,7 @@ def find_columns(
     header: Sequence[object], chosen: ColumnNames, required: Sequence[str], source: str
 ) -> dict[str, object]:
     """The column for each role in `chosen` that the table has."""
-    found = {}
+    found, chosen = {}, dict(chosen.items())  # a config's look-ups are slow
     for role, name in ((role, chosen[role]) for role in USUAL_NAMES if role in chosen):
         matches, way_out = candidates(header, chosen, role), f"--config.data.columns.{role}=NAME"
         if len(matches) > 1:

@@ -18,7 +18,7 @@ from rcrnn_jax.tables.columns import USUAL_NAMES, ColumnNames, candidates
 from rcrnn_jax.tables.sources import File, Source
 from rcrnn_jax.tables.table import CHUNK_ROWS, Origin, Reading, Table, joined, strings
 
-_TEXT_ALONE = pd.Index(["text"])
+_TEXT_ALONE = pd.Index(["text"], object)
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 

@@ -39,14 +39,16 @@ class Spool:
                 header |= dict.fromkeys(chunk.frame.columns)
                 for column in candidates(list(chunk.frame), chosen, "time"):
                     self._witnesses = witnesses(self._witnesses + chunk.strings(column))
-                (folder / f"chunk-{index}").write_bytes(pickle.dumps(chunk))
+                with (folder / f"chunk-{index}").open("wb") as file:
+                    pickle.dump(chunk, file, pickle.HIGHEST_PROTOCOL)
                 self._firsts.append(self._firsts[-1] + len(chunk.frame))
                 bar.update(len(chunk.frame))
         self.header = list(header)
 
     def _chunks(self) -> Iterator[Table]:
         for index in range(len(self._firsts) - 1):
-            chunk = pickle.loads((self._folder / f"chunk-{index}").read_bytes())
+            with (self._folder / f"chunk-{index}").open("rb") as file:
+                chunk = pickle.load(file)
             absent = [name for name in self.header if name not in chunk.frame]
             blanks = pd.DataFrame(None, chunk.frame.index, absent, object)
             yield replace(chunk, frame=pd.concat([chunk.frame, blanks], axis=1)[self.header])

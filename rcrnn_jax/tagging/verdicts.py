@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -68,11 +69,17 @@ class Verdicts:
             phrases = np.full(len(tags), "", object)
             phrases[rows] = explain(self._model, strings(frame[text_column].iloc[rows]), tags[rows])
             extras.append(pd.Series(phrases, frame.index, object))  # Arrow would refuse half an emoji
-        columns = (pd.array(predicted, TEXT), *extras, *scores.T)
-        added = dict(zip(self.columns(list(frame)), columns, strict=True))
-        return pd.DataFrame(
-            {name: frame[name].copy() for name in frame if name not in added} | added, copy=False
-        )
+        added = self.columns(header := list(frame))
+        kept = [name for name in header if name not in added]
+        columns = *(frame[name].copy() for name in kept), pd.array(predicted, TEXT), *extras, *scores.T
+        tagged = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
+        tagged.columns = _as_index(*kept, *added).view()
+        return tagged
+
+
+@lru_cache(16, typed=True)  # pandas takes longer over the names than over a post's row
+def _as_index(*names: object) -> pd.Index:
+    return pd.Index(names)
 
 
 def _floors(precision: Precision, classes: Classes, calibration: Calibration) -> np.ndarray:

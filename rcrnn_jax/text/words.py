@@ -16,6 +16,7 @@ from rcrnn_jax.text.tokens import ALIKE
 
 Texts = Sequence[str] | np.ndarray
 Value = TypeVar("Value")
+_FEW = 40  # texts that Python splits sooner than Arrow is called
 _REMEMBERED = 150_000
 
 
@@ -59,11 +60,15 @@ class Words(Encoded):
 
 
 def split(texts: Texts, merging: bool = False) -> Words:
-    """The chunks between ASCII white space. `merging` takes plain links for one chunk, and mentions too."""
+    """Chunks between white space. With `merging`, plain links may count as one chunk, and mentions too."""
+    if len(texts) <= _FEW:
+        own, index = [text.split() for text in texts], dict[str, int]()
+        found = [index.setdefault(chunk, len(index)) for post in own for chunk in post]
+        return Words(np.array(found, np.int32), np.array(list(map(len, own)), np.int32), list(index))
     posts = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(to_arrow(texts)))
     chunks = posts.flatten().dictionary_encode()
     ids, distinct = chunks.indices.to_numpy(), chunks.dictionary
-    if merging and len(texts) > 1:
+    if merging:
         for pattern, example in ALIKE.items():
             alike = pc.match_substring_regex(distinct.cast("large_binary"), pattern)
             distinct = pc.if_else(alike, example, distinct)

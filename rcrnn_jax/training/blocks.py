@@ -9,7 +9,7 @@ from rcrnn_jax.models.packed import Packed, Tier
 from rcrnn_jax.text.words import Encoded
 from rcrnn_jax.training.packing import EMPTY, fill_batches, lay_out
 
-BLOCK, SMALL_BLOCK = 4096, 2  # posts; the small one spares a single post the work of a whole block
+BLOCK, SMALL_BLOCK = 4096, 1  # posts; the small one spares a single post the work of a whole block
 LANES = 32
 # A call's scratch memory should stay under 32 MB. Above that glibc maps it afresh for every call, and
 # the page faults make tagging on a CPU three times slower.

@@ -54,7 +54,7 @@ def _encode(
 def _read(
     network: Network,
     way: int,
-    carried: Array,
+    carried: Any,
     params: Any,
     block: Prepared,
     schedule: Schedule,
@@ -77,6 +77,16 @@ def _read(
     return states[-1], scores + reader.output(states), None if given is None else states
 
 
+def _single(network: Network, params: Any, features: Array, block: Block) -> Array:
+    """Every stage for one post, in one program: a call costs as much as that post's work."""
+    (inputs, state), (stack,) = _blank(network, SMALL_BLOCK, params, None), block.stacks
+    prepared = [_encode(network, way, inputs, params, features, stack) for way in range(len(network.readers))]
+    scores = [
+        _read(network, way, state, params, each, block.schedule)[1] for way, each in enumerate(prepared)
+    ]
+    return sum(scores[1:], scores[0])
+
+
 def for_one_run(function: Callable[..., Any], own: int, donate: bool = False) -> Callable[..., Any]:
     return compiled(function, donate)
 
@@ -88,6 +98,7 @@ class Scorer:
         self.network = network
         self.word_features = lift(partial(_word_features, network), own=1)
         self._blank = {size: lift(partial(_blank, network, size), own=1) for size in (SMALL_BLOCK, BLOCK)}
+        self._single = lift(partial(_single, network), own=2)
         ways = range(len(network.readers))
         self._encode = [lift(partial(_encode, network, way), own=3, donate=True) for way in ways]
         self._read = [lift(partial(_read, network, way), own=3) for way in ways]
@@ -101,11 +112,13 @@ class Scorer:
         self, params: Any, features: Array, plan: Sequence[Iterable[Block]], posts: int
     ) -> np.ndarray:
         """[..., posts, outputs]. `features` are `word_features` of the words that the plan's ids refer to."""
+        if posts == SMALL_BLOCK:
+            return np.array(self._single(params, features, *plan[0]))
         totals = []
         for reader, encode, read, blocks in zip(
             self.network.readers, self._encode, self._read, plan, strict=True
         ):
-            (inputs, state), parts = self._blank[block_size(posts)](params, None), []
+            (inputs, state), parts = self._blank[BLOCK](params, None), []
             for stacks, schedule in blocks:
                 for stack in stacks:
                     inputs = encode(inputs, params, features, stack)
