@@ -64,7 +64,7 @@ def _parts(pool: Posts, learned: np.ndarray, scored: list[np.ndarray]) -> Iterat
     firsts, done, rng = np.flatnonzero(np.append(pool.starts, True)), 0, np.random.default_rng(0)
     while True:
         if done < len(pool):
-            start, done = done, firsts[np.searchsorted(firsts, min(done + PART, len(pool)))]
+            start, done = done, int(firsts[np.searchsorted(firsts, min(done + PART, len(pool)))])
             yield pool[start:done], True
             odds = _odds(np.concatenate(scored), learned[:done])
         yield noised(pool[:done], odds, rng), False

@@ -89,7 +89,7 @@ class State:
                 if times[first] - last.time <= gap_days * DAY:
                     states[timeline] = np.frombuffer(last.vector, np.float32)
         scores, states = model.continued(posts, states)
-        for key, timeline in dict(zip(keys, named, strict=True)).items():  # each user's last
+        for key, timeline in dict(zip(keys, named.tolist(), strict=True)).items():  # each user's last
             newest = ends[timeline] - 1
             self._users[key] = _Last(float(times[newest]), identity(newest), states[timeline].tobytes())
         return scores
