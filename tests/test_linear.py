@@ -63,7 +63,9 @@ PIPELINES = {
 
 
 @given(st.lists(st.lists(st.text("abé😀", min_size=1, max_size=4), max_size=6), min_size=1, max_size=5))
-def test_ngram_counts_equal_scikit_learns(posts):
+@pytest.mark.parametrize("copies", [1, 70])
+def test_ngram_counts_equal_scikit_learns(copies, posts):
+    posts = posts * copies
     texts, words = ["a", *map(" ".join, posts)], as_words([["a"], *posts])
     for count, plain in (
         (count_words, CountVectorizer(ngram_range=(1, 4), token_pattern=r"\S+")),

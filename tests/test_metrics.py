@@ -39,7 +39,7 @@ def test_figures_match_scikit_learn(pairs, has_none):
     assert found["accuracy"] == pytest.approx(100 * sklearn_metrics.accuracy_score(gold, predicted))
     assert found["confusion"] == sklearn_metrics.confusion_matrix(gold, predicted, labels=labels).tolist()
     expected = sklearn_metrics.precision_recall_fscore_support(
-        gold, predicted, labels=labels, zero_division=0
+        gold, predicted, labels=labels, average=None, zero_division=0
     )
     table = [list(found["per_class"][label].values()) for label in labels]
     np.testing.assert_allclose(table, np.transpose(expected) * [100, 100, 100, 1])

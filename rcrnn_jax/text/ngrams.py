@@ -15,6 +15,7 @@ from rcrnn_jax.text.entities import EntityTagger, Name
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.words import Encoded, Memo, Texts, Words, chunks_of, split
 
+_FEW_WORDS = 200  # sorting their n-grams is quicker than a product, which clears a whole row of scratch
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -105,7 +106,12 @@ def count_characters(
 ) -> tuple[sparse.csr_matrix, pd.Index]:
     """The same for 2 to `longest` characters of one word, which has a space on either side."""
     of_words, known = characters_of_words(words, longest, known)
-    return word_counts(words) @ of_words, known
+    if len(words.ids) > _FEW_WORDS:
+        return word_counts(words) @ of_words, known
+    posts = words.spelled(Encoded(of_words.indices, np.diff(of_words.indptr)))
+    counts = _tally(posts.lengths, posts.ids, len(known))
+    counts.sum_duplicates()
+    return counts, known
 
 
 def characters_of_words(
