@@ -33,7 +33,7 @@ def suggest(
     settings = tagger.settings_for(list(table.frame), overrides)
     cells = read_cells(table, settings, ("text",))
     posts = arrange(cells, settings.gap_days).posts
-    texts, (learned, withheld) = text_hashes(posts.text), tagger.seen.sort(posts)
+    learned, withheld = tagger.seen.sort(posts, texts := text_hashes(posts.text))
     held_out = withheld | np.isin(posts.split, ("dev", "test"))
     open_ = ~(learned | held_out | np.isin(texts, texts[posts.label != ""]))
     open_ &= np.array([bool(text.strip()) for text in posts.text])

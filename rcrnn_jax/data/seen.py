@@ -32,9 +32,12 @@ class Seen:
     def __or__(self, other: "Seen") -> "Seen":
         return Seen(np.union1d(self.learned, other.learned), np.union1d(self.withheld, other.withheld))
 
-    def sort(self, posts: Posts) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each post was learned, and whether it was withheld. A text can be both."""
-        texts, users = text_hashes(posts.text), _user_hashes(posts.user)
+    def sort(self, posts: Posts, texts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each post was learned, and whether it was withheld. A text can be both.
+
+        `texts` are the posts' `text_hashes`, if the caller has them.
+        """
+        texts, users = text_hashes(posts.text) if texts is None else texts, _user_hashes(posts.user)
         return np.isin(texts, self.learned), np.isin(texts, self.withheld) | np.isin(users, self.withheld)
 
     @cached_property
