@@ -17,6 +17,7 @@ from rcrnn_jax.cli.flags import add_sweep_flags
 from rcrnn_jax.cli.main import parse_overrides, reporting_mistakes
 from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError, import_extra
+from rcrnn_jax.provenance import source_fingerprint
 from rcrnn_jax.runtime import keep_compiled_programs, split_cpu_into_devices
 from rcrnn_jax.sweeps.grids import load_grid
 from rcrnn_jax.sweeps.plan import make_plan
@@ -68,8 +69,9 @@ def main() -> None:
     if not shutil.which("sbatch"):
         raise UserError("There is no sbatch here. Run this on the cluster's login node.")
     # Planning finds mistakes before any queueing, and downloads the vectors for nodes that are offline.
-    plan = make_plan(load_grid(flags.config), flags.data, flags.seeds, overrides, flags.labels)
+    plan = make_plan(load_grid(flags.config), commands.data(flags), flags.seeds, overrides, flags.labels)
     folder = SweepFolder(Path(flags.workdir))
+    folder.settle_old_results(plan, source_fingerprint(), flags.old_results)
     shards = [
         (index, flags.tasks)
         for index in range(flags.tasks)

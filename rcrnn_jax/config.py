@@ -1,8 +1,10 @@
 """Settings: their defaults and validation. docs/configuration.md explains each key."""
 
+import codecs
 import json
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -23,11 +25,15 @@ DEFAULTS: dict[str, Any] = {
     "method": "network",
     "seed": 0,
     **{f"data.columns.{role}": None for role in COLUMN_ROLES},
+    "data.header": None,
+    "data.encoding": None,
     "data.date_order": "auto",
     "data.skip_bad_rows": False,
     "data.gap_days": 61.0,
     "data.none_label": None,
     "data.leave_out": (),
+    "data.keep_labels": None,
+    "data.several_labels": "refuse",
     "data.leave_out_awareness": False,
     "data.keep_none": 1.0,
     "data.max_none_share": 1.0,
@@ -87,8 +93,17 @@ DEFAULTS: dict[str, Any] = {
     "ensemble.thresholds": False,
 }
 
-
-_READING_KEYS = ("data.columns.", "data.date_order", "data.gap_days", "data.skip_bad_rows")
+FILE_KEYS = ("data.header", "data.encoding", "data.skip_bad_rows")  # these hold for one command's files alone
+READING_KEYS = (
+    "data.columns.",
+    *FILE_KEYS,
+    "data.date_order",
+    "data.gap_days",
+    "data.keep_labels",
+    "data.several_labels",
+)
+PLACE_KEYS = ("vectors.source", "indexing.background", "linear.tagger")  # these may name a file
+_NO_ENSEMBLE = {key: value for key, value in DEFAULTS.items() if key.startswith("ensemble.")}
 ENCODERS = ("average", "cnn", "gru_attention", "transformer", "autoencoder", "belief")
 _CHOICES = {
     "method": ("network", "linear", "guess"),
@@ -97,6 +112,7 @@ _CHOICES = {
     "indexing.compose": ("off", "sum", "concatenate"),
     "linear.weighting": ("counts", "presence", "tfidf", "log_tfidf"),
     "data.date_order": ("auto", "day_first", "month_first"),
+    "data.several_labels": ("refuse", "first", "blank", "combine"),
     "sequence.name": ("linear", "feed_forward", "gru", "bigru"),
     "loss.name": ("ranking", "cross_entropy"),
     "train.optimizer": ("adadelta", "adam"),
@@ -140,8 +156,18 @@ def get_config(base: ConfigLike = None, overrides: Mapping[str, Any] | None = No
     elif base and "cells" in base:
         raise UserError("That config is a grid. Run it with `rcrnn sweep`.")
     else:
-        settings = PRESETS[DEFAULT_PRESET] | flatten(base or {})
-    return from_settings(settings | flatten(overrides or {}))
+        settings = override(PRESETS[DEFAULT_PRESET], flatten(base or {}))
+    return from_settings(override(settings, flatten(overrides or {})))
+
+
+def override(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Another method does not inherit the ensemble of the base, whose vote would be scored under its name."""
+    method = base.get("method", DEFAULTS["method"])
+    alone = _NO_ENSEMBLE if changes.get("method", method) != method else {}
+    settings = {**base, **alone, **changes}
+    if settings.get("method") == "guess":  # with a vote it would be no guess, however it got one
+        settings["ensemble.svm"] = 0.0
+    return settings
 
 
 def call_config_file(path: Path, names: Iterable[str], *arguments: str) -> Any:
@@ -187,12 +213,15 @@ def _check_combinations(config: ConfigDict) -> None:
 def reading_settings(overrides: Mapping[str, Any] | None, base: ConfigDict | None = None) -> ConfigDict:
     """config.data, frozen, for a command that only reads posts. `base` is a trained model's config."""
     overrides = {key: checked(key, value) for key, value in flatten(overrides or {}).items()}
-    allowed = _READING_KEYS if base else (*_READING_KEYS, "data.none_label", "data.seed")
+    allowed = READING_KEYS if base else (*READING_KEYS, "data.none_label", "data.leave_out", "data.seed")
     for key in (key for key in overrides if not key.startswith(allowed)):
         why = "was fixed in training" if base else "is for training"
         raise UserError(f"{key} {why}. Here set only: {', '.join(allowed)}.".replace(".,", ".*,"))
     inherited = flatten(base.data, "data.") if base else {}
-    return _frozen_data(*(inherited | {"data.skip_bad_rows": False} | overrides).items())
+    for key, value in list(inherited.items()):  # a column's number holds for the training files alone
+        if key in FILE_KEYS or (key.startswith("data.columns.") and str(value).isdecimal()):
+            del inherited[key]
+    return _frozen_data(*(inherited | overrides).items())
 
 
 @lru_cache(64)  # building a config takes longer than tagging a post
@@ -209,6 +238,24 @@ def flatten(tree: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str,
     return settings
 
 
+def names_a_file(source: str) -> bool:
+    """As against a published model's name, or one of ours."""
+    is_published = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source) and not Path(source).exists()
+    return not (is_published or source in ("", "random", "word2vec"))
+
+
+def without_paths(config: ConfigDict) -> dict[str, Any]:
+    """The settings as a model folder holds them. Of a local file or folder, only the last name is left."""
+    settings = flatten(config)
+    for key in PLACE_KEYS:
+        if names_a_file(settings[key]):
+            settings[key] = f"./{Path(settings[key]).name}"
+    file, _, name = settings["encoder.name"].rpartition(":")
+    if file.endswith(".py"):
+        settings["encoder.name"] = f"{Path(file).name}:{name}"
+    return settings
+
+
 def changed(config: ConfigDict) -> dict[str, Any]:
     return {key: value for key, value in flatten(config).items() if value != DEFAULTS[key]}
 
@@ -221,11 +268,15 @@ def checked(key: str, value: Any) -> Any:
     default = DEFAULTS[key]
     if key == "encoder.options":
         return _json_object(key, value)
-    if key == "data.leave_out":
+    if value is None and default is None:
+        return None
+    if key in ("data.leave_out", "data.keep_labels"):
         return tuple(sorted(map(str, _items(value))))
+    if key == "data.encoding":
+        return _encoding(value)
     if isinstance(default, tuple):
         return tuple(_number(key, item, int) for item in _items(value) or [value])
-    if isinstance(default, bool):
+    if isinstance(default, bool) or key == "data.header":
         return _choice(key, str(value).lower(), ("true", "false")) == "true"
     if isinstance(default, int | float):
         return _number(key, value, type(default))
@@ -233,7 +284,15 @@ def checked(key: str, value: Any) -> Any:
         return _choice(key, value, _CHOICES[key])
     if key == "encoder.name" and ":" not in str(value):
         return _choice(key, value, (*ENCODERS, "FILE.py:CLASS", "MODULE:CLASS"))
-    return None if value is None and default is None else str(value)
+    return str(value)
+
+
+def _encoding(name: Any) -> str:
+    try:
+        "".encode(str(name))
+    except LookupError:
+        raise UserError(f"There is no encoding '{name}'. Give a name such as utf-8, cp1251 or gbk.") from None
+    return codecs.lookup(name).name
 
 
 def _items(value: Any) -> list[Any]:

@@ -6,10 +6,13 @@ import hashlib
 import importlib.util
 import json
 import lzma
+import os
+import re
 import shutil
 import sys
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,20 +21,42 @@ from typing import IO, Any
 
 from rcrnn_jax.errors import UserError
 
-FORMAT_VERSION = 1  # of models, checkpoints, sweeps and carried states
+FORMAT_VERSION = 2  # of models, checkpoints, sweeps and carried states
 BUILT_IN_CORPUS = Path(__file__).with_name("data") / "starter.csv"
 GUIDELINE = BUILT_IN_CORPUS.with_name("purchase_guideline.md")
 _PACKERS = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 
 
+def local_path(name: str | os.PathLike[str]) -> Path:
+    """Refuses an address such as gs://bucket, which would become a local folder named `gs:`."""
+    if re.search(r"://|^[a-zA-Z][\w+.-]+:/", text := os.fspath(name)):  # a Path has dropped the second slash
+        raise UserError(
+            f"{text} is an address, and only local paths are read and written. Give a local path, and copy "
+            "the files from or to there."
+        )
+    return Path(name).expanduser()
+
+
+def check_version(version: Any, path: Path) -> None:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise UserError(
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade rcrnn_jax."
+        )
+
+
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """Yields a place to write a file or folder, which takes the name `path` on success."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    local_path(path).parent.mkdir(parents=True, exist_ok=True)
     stage = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
     try:
         yield stage / path.name
         (stage / path.name).replace(path)
+    except OSError as error:
+        if error.errno and not isinstance(error, FileNotFoundError):  # a failed write names no file
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
     finally:
         shutil.rmtree(stage, ignore_errors=True)
 
@@ -41,7 +66,7 @@ def exclusively(folder: Path, lock: str = ".lock") -> Iterator[None]:
     """Holds one of the folder's locks against other processes. A lock dies with its holder."""
     import filelock
 
-    folder.mkdir(parents=True, exist_ok=True)
+    local_path(folder).mkdir(parents=True, exist_ok=True)
     try:
         held = filelock.FileLock(folder / lock).acquire(blocking=False)
     except filelock.Timeout:
@@ -73,19 +98,53 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    """As safetensors. That library's own writer would make the file unreadable to other users."""
+    """As safetensors with a checksum. That library's own writer would hide the file from other users."""
     import numpy as np
     from safetensors.numpy import save
 
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     with staged(path) as draft:
-        draft.write_bytes(save({name: np.asarray(array, order="C") for name, array in arrays.items()}))
+        draft.write_bytes(save(arrays, {"crc32": _checksum(arrays)}))
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    """Format 1 has no checksums."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "numpy") as file:
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            expected = (file.metadata() or {}).get("crc32")
+    except (OSError, SafetensorError) as error:
+        raise damaged(path, error) from error
+    if expected and expected != _checksum(arrays):
+        raise damaged(path, "its checksum is wrong")
+    return arrays
+
+
+def _checksum(arrays: Mapping[str, Any]) -> str:
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].reshape(-1).view("u1"), total)
+    return f"{total:08x}"
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def damaged(path: Path, sign: object) -> UserError:
+    return UserError(
+        f"{path} is not whole ({sign}). Restore it from a copy, or make it again in a new place."
+    )
 
 
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise UserError(f"{path} is damaged ({error}). Restore it from a copy, or train again.") from error
+        raise damaged(path, error) from error
 
 
 def format_of(path: Path | zipfile.Path) -> str:

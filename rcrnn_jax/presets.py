@@ -2,6 +2,8 @@
 
 from typing import Any
 
+ENGLISH_VECTORS = ("sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2")  # of the presets
+MULTILINGUAL_VECTORS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _PAPER_DATA: dict[str, Any] = {"data.max_none_share": 0.85, "data.leave_out_awareness": True}
 _BIGRAMS: dict[str, Any] = {
     "method": "linear",

@@ -1,30 +1,28 @@
-"""A run and its folder: what identifies it, what it leaves there, and `train`, which is a sweep of one."""
+"""What identifies a run, and `train`, which is a sweep of one."""
 
 import json
 import os
-import shutil
-import uuid
 from contextlib import nullcontext
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ml_collections import ConfigDict
 
-from rcrnn_jax import metrics
-from rcrnn_jax.config import ConfigLike, changed, get_config
+from rcrnn_jax import metrics, provenance
+from rcrnn_jax.config import FILE_KEYS, PLACE_KEYS, ConfigLike, changed, get_config
 from rcrnn_jax.console import log
 from rcrnn_jax.curation.labels import with_labels
 from rcrnn_jax.data.dataset import Dataset, load_dataset
 from rcrnn_jax.data.seen import Seen
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import BUILT_IN_CORPUS, FORMAT_VERSION, exclusively, read_json, write_json, write_text
+from rcrnn_jax.files import BUILT_IN_CORPUS, exclusively, local_path
 from rcrnn_jax.fitting.calibration import Calibration, calibrate
 from rcrnn_jax.fitting.comparison import compare
 from rcrnn_jax.fitting.jobs import fit_jobs
 from rcrnn_jax.methods import find_method
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
 from rcrnn_jax.metrics import History
-from rcrnn_jax.tables.sources import Source, paths_in
+from rcrnn_jax.run_folder import OldResults, RunFolder, Sources
+from rcrnn_jax.tables.sources import Plain, Source, with_splits
 from rcrnn_jax.tagger import Tagger, load
 
 
@@ -37,14 +35,13 @@ def labelled(data: Source | None, labels: Source | None, config: ConfigDict) -> 
     return None
 
 
-class Sources(NamedTuple):
-    data: Source
-    labels: Source | None
-
-
 def matters(key: str, config: ConfigDict) -> bool:
     """Whether the key's value can change this config's result."""
-    if key == "data.skip_bad_rows":  # the data's fingerprint shows what was read
+    if key in (
+        *FILE_KEYS,
+        "data.keep_labels",
+        "data.several_labels",
+    ):  # the data's fingerprint shows what was read
         return False
     if key == "method" or key.startswith(("data.", "ensemble.")):
         return key != "ensemble.seeds" or matters("seed", config)
@@ -59,83 +56,11 @@ def effective_settings(config: ConfigDict) -> dict[str, Any]:
 def identify(config: ConfigDict, method: Method) -> dict[str, Any]:
     """All that a run's result depends on. Files count by their content, not by where they lie."""
     settings = effective_settings(config)
-    for place in ("vectors.source", "indexing.background", "linear.tagger"):
+    for place in PLACE_KEYS:
         settings.pop(place, None)
     if ":" in settings.get("encoder.name", ""):
         settings["encoder.name"] = ":" + settings["encoder.name"].rpartition(":")[2]
     return {"settings": settings, "inputs": {"data": method.dataset.fingerprint, **method.inputs}}
-
-
-class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.identity, self.checkpoint, self.model = path / "run.json", path / "checkpoint", path / "model"
-        self.history, self.metrics = path / "history.jsonl", path / "metrics.json"
-        self.scores, self.diverged = path / "scores.safetensors", path / "diverged.json"  # in a sweep
-
-    @property
-    def status(self) -> str:
-        return "finished" if self.metrics.exists() else "diverged" if self.diverged.exists() else "waiting"
-
-    @property
-    def is_finished(self) -> bool:
-        return self.metrics.exists() and self.model.exists()
-
-    def claim(self, identity: dict[str, Any]) -> None:
-        """Makes the folder this run's, unless it holds another run or files that this one would replace."""
-        if not self.identity.exists():
-            ours = (
-                self.checkpoint,
-                self.model,
-                self.history,
-                self.metrics,
-                self.path / "model.json",
-                self.path / "sweep.json",
-            )
-            for path in filter(Path.exists, ours):
-                raise UserError(f"{path} exists, and belongs to no single run. Use another --workdir.")
-            return write_json(self.identity, {"format_version": FORMAT_VERSION, **identity})
-        held = read_json(self.identity)
-        differing = [
-            key
-            for part in ("settings", "inputs")
-            for key in sorted(held.get(part, {}).keys() | identity[part].keys())
-            if held.get(part, {}).get(key) != identity[part].get(key)
-        ]
-        if differing:
-            raise UserError(
-                f"{self.path} holds a run that differs in: {', '.join(differing)}. "
-                "Use another --workdir, or delete this one."
-            )
-        return None
-
-    def write_sources(self, sources: Sources) -> None:
-        """Where the run's posts lie, if they came from files."""
-        files = [[str(path.absolute()) for path in paths_in(source)] for source in sources]
-        if all(names or source is None for names, source in zip(files, sources, strict=True)):
-            write_json(self.path / "sources.json", files)
-
-    def read_sources(self) -> Sources | None:
-        """None unless all the files are still there."""
-        if not (self.path / "sources.json").is_file():
-            return None
-        data, labels = (list(map(Path, names)) for names in read_json(self.path / "sources.json"))
-        return Sources(data, labels or None) if all(map(Path.exists, data + labels)) else None
-
-    def write_history(self, history: History) -> None:
-        write_text(self.history, "".join(json.dumps(epoch) + "\n" for epoch in history))
-
-    def read_history(self) -> History:
-        return [json.loads(line) for line in self.history.read_bytes().splitlines()]
-
-    def finish(self, tagger: Tagger, shared: Path | None = None) -> None:
-        """Writes metrics.json last: a run is finished when that exists."""
-        if self.model.exists():  # from an attempt that was killed just here
-            self.model.rename(self.path / f".partial-{uuid.uuid4()}")
-        tagger.save(self.model, shared)
-        write_json(self.metrics, tagger.metrics)
-        for leftover in (self.checkpoint, *self.path.glob(".partial-*")):
-            shutil.rmtree(leftover, ignore_errors=True)
 
 
 def divergence(fit: Fit) -> str:
@@ -157,7 +82,9 @@ def make_tagger(
         for name, scores in fit.scores.items()
     }
     calibration = calibration or calibrate(fit.model.logits(fit.scores["dev"]), dataset.targets["dev"])
-    return Tagger(fit.job.config, classes, fit.model, calibration, seen or dataset.seen, figures)
+    return Tagger(
+        fit.job.config, classes, fit.model, calibration, seen or dataset.seen, figures, dataset.label_type
+    )
 
 
 def train(
@@ -166,36 +93,50 @@ def train(
     workdir: str | os.PathLike[str] | None = None,
     *,
     labels: Source | None = None,
+    dev: Plain | None = None,
+    test: Plain | None = None,
     data_parallel: bool = False,
+    old_results: OldResults = None,
 ) -> Tagger:
     """Fits one config on a labelled table, by default the built-in corpus. `labels` is a sheet to join to it.
 
-    With a `workdir` the run is saved there, and the same call resumes it or returns its result.
+    With a `workdir` the run is saved there, and the same call resumes it or returns its result. If other code
+    has worked there, `old_results` must say whether to "retrain" or to "accept" its work.
     """
-    chosen = get_config(config)
+    chosen, data = get_config(config), with_splits(data, dev, test)
+    folder = None if workdir is None else RunFolder(local_path(workdir))
     dataset = load_dataset(labelled(data, labels, chosen), chosen.data, may_fold=True)
-    folder, hardware = (
-        None if workdir is None else RunFolder(Path(workdir)),
-        Hardware(data_parallel=data_parallel),
-    )
-    tagger = train_on(dataset, chosen, folder, hardware)
+    tagger = train_on(dataset, chosen, folder, Hardware(data_parallel=data_parallel), old_results)
     if folder:
-        folder.write_sources(Sources(BUILT_IN_CORPUS if data is None else data, labels))
+        folder.write_sources(
+            Sources(BUILT_IN_CORPUS if data is None else data, labels), chosen.vectors.source
+        )
     return tagger
 
 
-def train_on(dataset: Dataset, config: ConfigDict, folder: RunFolder | None, hardware: Hardware) -> Tagger:
+def train_on(
+    dataset: Dataset,
+    config: ConfigDict,
+    folder: RunFolder | None,
+    hardware: Hardware,
+    old_results: OldResults = None,
+) -> Tagger:
     if dataset.folds:
         config.data.folds = dataset.folds.count
     method = find_method(config.method)(config, dataset)
-    identity = identify(config, method)
+    method.suit_language()
+    identity, record = identify(config, method), provenance.record(method.hardware(config))
     with exclusively(folder.path) if folder else nullcontext():
         if folder:
-            folder.claim(identity)
+            folder.claim(identity, record["source"], old_results)
             if folder.is_finished:
                 log.info(f"The run in {folder.path} is already finished.")
                 return load(folder.path)
+            folder.begin(identity, record)
+        if config.ensemble.svm:
+            log.info("The model's scores include the strong SVM's vote (ensemble.svm).")
         tagger = make_tagger(fit := fit_one(method, folder, hardware), dataset)
+        tagger.provenance = provenance.without_commands([record])
         if dataset.folds:  # out-of-fold scores chose nothing of their own, so they can stand for a test split
             tagger.metrics.setdefault("test", tagger.metrics["dev"])
         tagger.metrics["comparison"] = compare(fit, dataset)

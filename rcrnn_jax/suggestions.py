@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rcrnn_jax.config import reading_settings
-from rcrnn_jax.curation.labels import sheet_of, with_labels
-from rcrnn_jax.data.cells import read_cells
+from rcrnn_jax.curation.labels import sheet_of
 from rcrnn_jax.data.hashing import hashes
 from rcrnn_jax.data.posts import arrange
 from rcrnn_jax.data.seen import text_hashes
-from rcrnn_jax.tables.columns import MARKED, SUGGESTED, unmarked
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.tables.columns import COUNTING, MARKED, SUGGESTED, unmarked
 from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tagger import Tagger, load
 from rcrnn_jax.tagging.rows import score_posts
@@ -27,15 +26,16 @@ def suggest(
     *,
     labels: Source | None = None,
 ) -> pd.DataFrame:
-    """A sheet to label, best first. It holds no post of dev or test, and no copy of one that has a label."""
+    """A sheet to label, best first. It has no post of dev, test or a counting sheet, and no labelled one."""
     tagger = model if isinstance(model, Tagger) else load(model)
-    table = with_labels(data, labels, reading_settings(overrides, tagger.config))
-    settings = tagger.settings_for(list(table.frame), overrides)
-    cells = read_cells(table, settings, ("text",))
+    table, settings, cells = tagger.read(data, labels, overrides, ("text",))
+    if not len(cells):
+        raise UserError(f"{table.name} has no rows. Give the posts to choose from.")
     posts = arrange(cells, settings.gap_days).posts
-    learned, withheld = tagger.seen.sort(posts, texts := text_hashes(posts.text))
-    held_out = withheld | np.isin(posts.split, ("dev", "test"))
-    open_ = ~(learned | held_out | np.isin(texts, texts[posts.label != ""]))
+    seen, texts = tagger.seen.find(posts), text_hashes(posts.text)
+    held_out = seen.withheld | np.isin(posts.split, ("dev", "test"))
+    on_a_sheet = (posts.label != "") | table.drawn_for(COUNTING)[posts.row]
+    open_ = ~(seen.learned | held_out | np.isin(texts, texts[on_a_sheet]))
     open_ &= np.array([bool(text.strip()) for text in posts.text])
     if MARKED in table.frame:
         open_ &= ~np.array(unmarked(table.frame[MARKED].tolist()))[posts.row]

@@ -3,30 +3,42 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from ml_collections import ConfigDict
-from safetensors import SafetensorError
 
 from rcrnn_jax import metrics
-from rcrnn_jax.config import changed, flatten, from_settings, reading_settings
+from rcrnn_jax.config import changed, flatten, from_settings, reading_settings, without_paths
 from rcrnn_jax.corpora import open_table, resolve
 from rcrnn_jax.curation.labels import with_labels
-from rcrnn_jax.data.labels import Classes
+from rcrnn_jax.data.cells import Cells, read_cells
+from rcrnn_jax.data.labels import Classes, label_type
 from rcrnn_jax.data.scored import posts_to_score
 from rcrnn_jax.data.seen import Seen
+from rcrnn_jax.data.summary import describe, refuse_missed_context
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import FORMAT_VERSION, digest, read_json, staged, write_json
+from rcrnn_jax.files import (
+    FORMAT_VERSION,
+    check_version,
+    damaged,
+    digest,
+    file_digest,
+    local_path,
+    read_json,
+    staged,
+    write_json,
+)
 from rcrnn_jax.fitting.blend import load_model
 from rcrnn_jax.fitting.calibration import Calibration
 from rcrnn_jax.methods.base import Model
-from rcrnn_jax.tables.columns import present
+from rcrnn_jax.tables.columns import candidates, is_number, present
 from rcrnn_jax.tables.reading import read_chunks
-from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tables.sources import Source, paths_in
+from rcrnn_jax.tables.table import Options, Table
 from rcrnn_jax.tables.writing import check_output
 from rcrnn_jax.tagging.rows import score_posts
 from rcrnn_jax.tagging.state import State
@@ -42,13 +54,18 @@ class Tagger:
     calibration: Calibration
     seen: Seen
     metrics: dict[str, Any]  # from training, for dev and test
+    label_type: str = "str"  # of the labels that it was given, and so of `predicted`
+    provenance: list[dict[str, Any]] = field(default_factory=list)  # what trained it; format 1 has none
+    _saved_fingerprint: str = ""
 
     def __repr__(self) -> str:
         return f"Tagger(method={self.config.method!r}, classes={self.classes.names})"
 
     @property
     def fingerprint(self) -> str:
-        return digest(changed(self.config), vars(self.classes), self.metrics, self.calibration.bias)
+        """Saving keeps it, though the saved config has no paths."""
+        parts = changed(self.config), vars(self.classes), self.metrics, self.calibration.bias
+        return self._saved_fingerprint or digest(*parts)
 
     def predict(
         self,
@@ -65,8 +82,20 @@ class Tagger:
         from `state`, which is then brought up to date. `precision` is wanted of classes, as in {"B": 80}.
         `explain` adds the phrases behind each tag other than none.
         """
-        with self._tagging(overrides, state, precision, explain) as tagging:
-            return tagging.in_memory(open_table(data, reading_settings(overrides, self.config)))
+        table = open_table(data, reading_settings(overrides, self.config))
+        with self._tagging(data, overrides, state, precision, explain, self._label_type(table)) as tagging:
+            return tagging.in_memory(table)
+
+    def _label_type(self, table: Table) -> str:
+        """Tags can be compared with a DataFrame's labels, also if the model learned from a text file."""
+        if not table.origins:
+            for column in candidates(list(table.frame), {"label": self.config.data.columns.label}, "label"):
+                if (
+                    column in table.frame
+                    and (kind := label_type(table.frame[column].dropna()[:100])) != "str"
+                ):
+                    return kind
+        return self.label_type
 
     def predict_file(
         self,
@@ -85,27 +114,30 @@ class Tagger:
         """
         if not 0 <= shard[0] < shard[1]:
             raise UserError(f"There is no shard {shard[0]} of {shard[1]}: they count from 0.")
-        if path := Path(output) if output else None:
+        if path := local_path(output) if output else None:
             check_output(path, data)
         settings = reading_settings(overrides, self.config)
-        with self._tagging(overrides, state, precision, explain, shard) as tagging:
-            chunks = read_chunks(resolve(data, settings), settings.columns, settings.skip_bad_rows)
+        with self._tagging(data, overrides, state, precision, explain, self.label_type, shard) as tagging:
+            chunks = read_chunks(resolve(data, settings), Options.of(settings))
             tagging.to_file(chunks, settings.columns, path, shard)
 
     @contextmanager
     def _tagging(
         self,
+        data: Source,
         overrides: Mapping[str, Any] | None,
         state: State | None,
         precision: Precision,
         explain: bool,
+        kind: str,
         shard: tuple[int, int] = (0, 1),
     ) -> Iterator[Tagging]:
         """The state changes only if the block succeeds."""
-        verdicts = Verdicts(self.model, self.classes, self.calibration, precision, explain)
+        verdicts = Verdicts(self.model, self.classes, self.calibration, self.seen, precision, explain, kind)
         unlabelled = flatten(overrides or {}) | {"data.columns.label": ""}
         with nullcontext() if state is None else state.draft(digest(self.fingerprint, shard)) as draft:
-            yield Tagging(self.model, verdicts, partial(self.settings_for, overrides=unlabelled), draft)
+            settings_for = partial(self.settings_for, overrides=unlabelled)
+            yield Tagging(self.model, verdicts, settings_for, draft, tells=bool(paths_in(data)))
 
     def evaluate(
         self,
@@ -116,25 +148,44 @@ class Tagger:
         labels: Source | None = None,
         precision: Precision = None,
     ) -> dict[str, Any]:
-        """The figures for one split, or for "all". By default: test if the table has that split, else all.
+        """The figures for one split, or for "all". By default: a counting sheet, or test, or else all.
 
-        A split that the table lacks is drawn as training draws it. `labels` is a sheet to join to the posts.
+        Posts that the model has learned are left out, unless `split` is "train" or "all". A split that the
+        table lacks is drawn as training draws it. `labels` is a sheet to join to the posts.
         """
-        verdicts = Verdicts(self.model, self.classes, self.calibration, precision, explains=False)
-        table = with_labels(data, labels, reading_settings(overrides, self.config))
-        posts = posts_to_score(table, self.settings_for(list(table.frame), overrides), split, self.classes)
+        verdicts = Verdicts(self.model, self.classes, self.calibration, self.seen, precision)
+        table, settings, cells = self.read(data, labels, overrides, ("text", "label"))
+        posts = posts_to_score(table, cells, settings, split, self.classes, self.seen)
         return metrics.measure(posts.label, verdicts.decide(score_posts(self.model, posts))[0], self.classes)
+
+    def read(
+        self,
+        data: Source,
+        labels: Source | None,
+        overrides: Mapping[str, Any] | None,
+        required: Sequence[str],
+    ) -> tuple[Table, ConfigDict, Cells]:
+        """Posts and their labels, with the settings that they were read by."""
+        overrides = {"data.keep_labels": self.classes.names} | flatten(overrides or {})
+        table = with_labels(data, labels, reading_settings(overrides, self.config))
+        settings = self.settings_for(list(table.frame), overrides)
+        cells = read_cells(table, settings, required)
+        describe(table, cells)
+        if self.model.state_size != 0:
+            refuse_missed_context(table, cells, settings)
+        return table, settings, cells
 
     def settings_for(self, header: Sequence[object], overrides: Mapping[str, Any] | None) -> ConfigDict:
         """config.data for a table with this header. A column's name from training holds only if there."""
         inherited = {
-            f"data.columns.{role}": name for role, name in present(self.config.data.columns, header).items()
+            f"data.columns.{role}": None if is_number(name) and name not in header else name
+            for role, name in present(self.config.data.columns, header).items()
         }
         return reading_settings(inherited | flatten(overrides or {}), self.config)
 
     def save(self, folder: str | os.PathLike[str], shared: Path | None = None) -> None:
         """Writes a new model folder, whole or not at all. Sweeps keep their vectors once, in `shared`."""
-        folder = Path(folder).absolute()
+        folder = local_path(folder).absolute()
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise UserError(
                 f"{folder} exists and is not an empty folder. Choose another, or delete it first."
@@ -144,18 +195,27 @@ class Tagger:
             "classes": vars(self.classes),
             "shared": shared and Path(os.path.relpath(shared, folder)).as_posix(),
             "parameters": self.model.parameter_count,
-            "config": flatten(self.config),
+            "label_type": self.label_type,
+            "fingerprint": self.fingerprint,
+            "provenance": self.provenance,
+            "config": without_paths(self.config),
             "metrics": self.metrics,
         }
         with staged(folder) as draft:
-            write_json(draft / "model.json", description | {"seen": self.seen.save(shared or draft)})
             self.calibration.save(draft)
             self.model.save(draft, shared)
+            description["seen"] = self.seen.save(shared or draft)
+            # A safetensors file holds its own checksum.
+            others = (
+                path for path in sorted(draft.rglob("*")) if path.is_file() and path.suffix != ".safetensors"
+            )
+            checksums = {path.relative_to(draft).as_posix(): file_digest(path) for path in others}
+            write_json(draft / "model.json", description | {"checksums": checksums})
 
 
 def load(folder: str | os.PathLike[str]) -> Tagger:
     """Opens a model folder, or the workdir of a finished run."""
-    folder = given = Path(folder)
+    folder = given = local_path(folder)
     if (folder / "model").is_dir():
         folder /= "model"
     if (folder / "sweep.json").exists():
@@ -169,15 +229,22 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
         raise UserError(f"{given} holds no finished model. {way_out}.")
     description = read_json(folder / "model.json")
     try:
-        if (version := description["format_version"]) != FORMAT_VERSION:
-            raise UserError(
-                f"{folder} has format version {version}, not {FORMAT_VERSION}. Upgrade rcrnn_jax."
-            )
+        check_version(description["format_version"], folder)
+        for name, expected in description.get("checksums", {}).items():
+            if file_digest(folder / name) != expected:
+                raise damaged(folder / name, "its checksum is wrong")
         config, classes = from_settings(description["config"]), Classes.from_json(description["classes"])
         shared = description["shared"] and folder / description["shared"]
-        model, seen = load_model(folder, shared, config, classes), (shared or folder) / description["seen"]
         return Tagger(
-            config, classes, model, Calibration.load(folder), Seen.load(seen), description["metrics"]
+            config,
+            classes,
+            load_model(folder, shared, config, classes),
+            Calibration.load(folder),
+            Seen.load((shared or folder) / description["seen"]),
+            description["metrics"],
+            description.get("label_type", "str"),  # format 1 has none of these three
+            description.get("provenance", []),
+            description.get("fingerprint", ""),
         )
-    except (OSError, KeyError, TypeError, SafetensorError) as error:
-        raise UserError(f"The model in {folder} is not whole ({error}). Copy it again.") from error
+    except (OSError, KeyError, TypeError) as error:
+        raise damaged(folder, error) from error

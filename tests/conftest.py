@@ -2,10 +2,15 @@ import os
 import tempfile
 
 _CACHE = tempfile.TemporaryDirectory(prefix="rcrnn-tests-")
+_SHARED = os.environ.setdefault(
+    "RCRNN_TESTS_CACHE", _CACHE.name
+)  # so that the workers compile each program once
 os.environ |= {  # before JAX is imported; the commands that tests start inherit them
     "JAX_NUM_CPU_DEVICES": "2",
+    "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",  # compiling is most of the tests' time
     "JAX_DEFAULT_MATMUL_PRECISION": "highest",
-    "JAX_COMPILATION_CACHE_DIR": f"{_CACHE.name}/jax",
+    "JAX_COMPILATION_CACHE_DIR": f"{_SHARED}/jax",
+    "JAX_COMPILATION_CACHE_MAX_SIZE": str(2**30),  # with a limit, JAX locks the cache
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "TFDS_DATA_DIR": f"{_CACHE.name}/tfds",
@@ -14,7 +19,7 @@ os.environ |= {  # before JAX is imported; the commands that tests start inherit
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
-from helpers import small_config, timelines  # noqa: E402
+from helpers import CASES, small_config, timelines  # noqa: E402
 
 import rcrnn_jax  # noqa: E402
 from rcrnn_jax.console import log  # noqa: E402
@@ -36,6 +41,14 @@ def workdir(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tagger(workdir):
     return rcrnn_jax.load(workdir)
+
+
+@pytest.fixture(scope="session")
+def svm(tmp_path_factory):
+    """The workdir of a model that needs no compiling, for complaint, praise and none."""
+    folder = tmp_path_factory.mktemp("svm")
+    rcrnn_jax.train(CASES / "splits", "strong_svm", folder)
+    return folder
 
 
 @pytest.fixture

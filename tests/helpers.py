@@ -1,5 +1,9 @@
 """Small corpora and configs that several test files use."""
 
+import re
+import shlex
+from pathlib import Path
+
 import jax
 import numpy as np
 import pandas as pd
@@ -9,6 +13,7 @@ from rcrnn_jax.cli.main import main
 from rcrnn_jax.data.dataset import load_dataset
 from rcrnn_jax.text.words import Words
 
+CASES = Path(__file__).with_name("fixtures") / "cases"
 CUES = {"B": "bought", "D": "want", "N": "weather"}
 STORED_POSTS = [{"user": "u", "text": text} for text in ("w1 bought w2 :)", "@a want w3 sooooo", "")]
 SMALL = {
@@ -80,3 +85,24 @@ def run_command(capsys, *words):
     except SystemExit as stop:
         status = stop.code
     return status, *capsys.readouterr()
+
+
+def hints(message):
+    """The flags that a message offers, in its order. Those that stand together are one hint."""
+    flag = (
+        r"""(?:'--[^']*'|--(?:config\.|old_results)\S*[^\s.,;]|--(?:encoding|split) [\w-]+|--skip_bad_rows)"""
+    )
+    return [shlex.split(found) for found in re.findall(rf"{flag}(?: {flag})*", message.splitlines()[-1])]
+
+
+def refusal(capsys, *words):
+    """The message of a command that must end with status 2 and no output."""
+    status, out, err = run_command(capsys, *words)
+    assert (status, out) == (2, ""), err
+    return err.splitlines()[-1]
+
+
+def succeeds(capsys, *words):
+    status, out, err = run_command(capsys, *words)
+    assert status == 0, err
+    return out, err

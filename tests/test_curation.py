@@ -83,14 +83,18 @@ def test_only_marked_posts_are_tagged_and_the_rest_are_context(tagger):
     np.testing.assert_array_equal(tagged["score_B"], [np.nan, plain["score_B"][1]])
 
 
-def test_sheets_are_random_repeatable_and_independent():
+def test_sheets_are_random_repeatable_and_share_no_post():
     posts = [{"user": f"u{i}", "text": f"post {i}" + " iPad" * (i % 2)} for i in range(2000)]
     corpus = rcrnn_jax.prepare(posts, PRODUCTS)
     sheet, counting = corpus.sheet(300), corpus.sheet(300, counting=True)
     assert sheet["text"].str.endswith("iPad").all()
     assert sheet["text"].str.split().str[1].astype(int).mean() == pytest.approx(1000, abs=90)
     assert sheet[:50].equals(rcrnn_jax.prepare(posts[::-1], PRODUCTS).sheet(50))
-    assert len(set(sheet["id"]) & set(counting["id"])) == pytest.approx(90, abs=25)
+    assert counting["text"].str.split().str[1].astype(int).mean() == pytest.approx(1000, abs=90)
+    assert not set(sheet["id"]) & set(counting["id"])
+    assert counting.equals(rcrnn_jax.prepare(posts, PRODUCTS).sheet(300, counting=True))
+    both = rcrnn_jax.prepare(posts, PRODUCTS).both_sheets(1500, 500)
+    assert ([len(each) for each in both], pd.concat(both)["id"].nunique()) == ([750, 250], 1000)
 
 
 def test_prepare_never_writes_over_a_sheet(tmp_path, capsys):
@@ -162,10 +166,6 @@ def test_rounded_ids_are_refused_and_text_is_the_way_out():
     assert joined(sheet, settings={"data.columns.id": ""})[-1] == "B"
     with pytest.raises(UserError, match="No label of"):
         joined(rows("id label", ("731000000000000000", "B")))
-
-
-def test_a_counting_sample_is_never_trained_on():
-    assert joined(rows("id label drawn_for", (1, "B", "training"), (2, "D", "counting")))[:2] == ["B", ""]
 
 
 @given(st.lists(st.tuples(st.sampled_from("ABN"), st.sampled_from("ABN")), min_size=1))

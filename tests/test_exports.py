@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from rcrnn_jax import UserError, get_config
 from rcrnn_jax.data.cells import read_cells
-from rcrnn_jax.tables import json_files
+from rcrnn_jax.tables import decoding
 from rcrnn_jax.tables.reading import read_table
 
 ID, SECONDS = "1169246717864136705", 1567605115
@@ -62,7 +62,7 @@ RETWEETS = {
 
 
 def posts_in(path):
-    cells = read_cells(read_table(path, {}), get_config().data, ["text"])
+    cells = read_cells(read_table(path), get_config().data, ["text"])
     return list(zip(cells.id, cells.user, cells.time, cells.text, strict=True))
 
 
@@ -78,7 +78,7 @@ def posts_in(path):
 def test_each_export_gives_the_whole_post_with_its_author_and_time(
     records, text, as_list, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(json_files, "_BLOCK", 50)
+    monkeypatch.setattr(decoding, "BLOCK", 25)
     (tmp_path / "a.json").write_text(
         json.dumps(records, indent=1) if as_list else "\n".join(map(json.dumps, records))
     )
@@ -109,10 +109,18 @@ def test_an_archive_is_one_user_and_only_its_tweets_are_read(tmp_path):
         posts_in(data / "tweets.js")
 
 
+def test_an_archives_long_posts_are_whole(tmp_path):
+    tweet = {"tweet": {"id_str": ID, "created_at": V1_TIME, "full_text": "the wh… https://t.co/a"}}
+    note = {"noteTweet": {"createdAt": ISO_TIME, "core": {"text": "the whole"}}}
+    (tmp_path / "tweets.js").write_text(f"window.YTD.tweets.part0 = {json.dumps([tweet])}")
+    (tmp_path / "note-tweet.js").write_text(f"window.YTD.note_tweet.part0 = {json.dumps([note])}")
+    assert [text for *_, text in posts_in(tmp_path)] == ["the whole"]
+
+
 def test_a_row_of_ones_own_is_not_taken_for_a_services(tmp_path):
     row = {"body": "mine", "thread": [{"post": {}}], "posts": [], "author": {"username": "u"}}
     (tmp_path / "a.json").write_text(json.dumps(row).replace(", ", ",\n"))
-    assert read_table(tmp_path / "a.json", {}).frame.to_dict("records") == [row]
+    assert read_table(tmp_path / "a.json").frame.to_dict("records") == [row]
 
 
 def test_counts_are_no_posts(tmp_path):

@@ -87,15 +87,25 @@ def test_a_blend_is_its_members_mean_plus_the_svms_vote_and_the_offsets(tmp_path
     assert len(list((tmp_path / "moved").rglob("vocabulary.json"))) == 1
 
 
-def test_test_labels_have_no_say_in_a_model():
-    frame, config = (
-        noisy().assign(split=timelines(120)["split"]),
-        get_config("strong_svm", {"ensemble.thresholds": True}),
+@pytest.mark.parametrize(
+    "config",
+    [
+        get_config("strong_svm", {"ensemble.thresholds": True, "data.folds": 3}),
+        small_config({"train.epochs": 6, "train.patience": 2}),
+        small_config({"loss.name": "cross_entropy", "ensemble.svm": 1, "ensemble.thresholds": True}),
+        get_config("guess"),
+    ],
+    ids=["folds", "early stopping", "vote and thresholds", "guess"],
+)
+def test_test_posts_have_no_say_in_a_model(config):
+    frame = timelines()
+    frame.loc[::5, "label"] = "B"
+    is_test = frame["split"] == "test"
+    changed = frame.assign(
+        label=frame["label"].mask(is_test, "D"), text=frame["text"].mask(is_test, "new words")
     )
-    changed = frame.assign(label=frame["label"].mask(frame["split"] == "test", "B"))
-    np.testing.assert_array_equal(
-        *(scores(rcrnn_jax.train(each, config), frame) for each in (frame, changed))
-    )
+    one, other = (rcrnn_jax.train(each, config).predict(frame) for each in (frame, changed))
+    pd.testing.assert_frame_equal(one, other, check_exact=True)
 
 
 @given(st.integers(2, 7), st.integers(0, 5), st.booleans())
@@ -154,7 +164,7 @@ def test_shuffled_labels_cross_validate_to_chance():
     frame["label"] = np.random.default_rng(1).permutation(frame["label"])
     tagger = rcrnn_jax.train(frame, get_config("strong_svm", {"ensemble.thresholds": True}))
     assert tagger.metrics["test"]["macro_f1"] < 40
-    assert tagger.evaluate(frame)["macro_f1"] > 60
+    assert tagger.evaluate(frame, split="all")["macro_f1"] > 60
 
 
 def test_a_class_of_one_user_counts_as_missed_while_it_is_held_out():

@@ -12,7 +12,6 @@ from helpers import SMALL, run_command
 import rcrnn_jax
 from rcrnn_jax import UserError
 from rcrnn_jax.files import BUILT_IN_CORPUS
-from rcrnn_jax.funnel.counts import Correction
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.writing import write_table
 
@@ -83,38 +82,6 @@ def test_other_classes_need_their_order_named(tmp_path):
     ]
 
 
-def test_corrected_counts_are_unbiased_and_their_intervals_cover():
-    rng, size = np.random.default_rng(0), 100_000
-    joint = np.array([[0.006, 0.001, 0.02], [0.001, 0.01, 0.015], [0.003, 0.009, 0.935]])  # [tagged, true]
-    tagged, truth = (size * joint.sum(1)[None]).round().astype(int), size * joint.sum(0)
-    results = np.array(
-        [Correction(rng.multinomial(1000, joint.ravel()).reshape(3, 3))(tagged) for _ in range(200)]
-    )
-    estimates, low, high = results[:, :, 0].swapaxes(0, 1)
-    assert tagged[0, 0] > 2.5 * truth[0]
-    np.testing.assert_allclose(estimates.mean(0), truth, rtol=0.06)
-    assert (((low <= truth) & (truth <= high)).mean(0) > 0.92).all()
-    assert ((high - low).mean(0) < 1.4 * 2 * 1.96 * estimates.std(0)).all()
-
-
-def test_a_sample_corrects_the_counts_unless_it_was_trained_on(tmp_path):
-    posts = pd.DataFrame({"id": range(1000), "text": "post", "predicted": ["B"] * 100 + ["N"] * 900})
-    sample = pd.DataFrame(
-        {"id": [*range(10), *range(100, 190)], "label": list("BBBBNNNNNN" + "B" + "N" * 89)}
-    )
-    page, _, counts, _ = funnel(tmp_path, posts, labels=sample)
-    row = counts.iloc[0]
-    assert (row["raw"], row["corrected"]) == (100, 40 + 10)
-    assert 15 < row["low"] < 50 < row["high"] < 120
-    assert "corrected for the model's errors" in page
-    with pytest.raises(UserError, match="drawn for training"):
-        funnel(tmp_path, posts, labels=sample.assign(drawn_for="training"))
-    with pytest.raises(UserError, match="outside their train"):
-        funnel(tmp_path, posts.assign(split=["train"] * 200 + ["test"] * 800), labels=sample)
-    learned = posts.assign(split=["train"] * 4 + ["test"] * 996)
-    assert funnel(tmp_path, learned, labels=sample)[2]["corrected"][0] == 4 + 10
-
-
 def test_the_manuals_walk_through_runs(tmp_path, monkeypatch, capsys):
     """The built-in corpus's labels stand in for the two people's work, and a tiny network for `fast`'s."""
     manual = (Path(__file__).parents[1] / "docs/funnel.md").read_text(encoding="utf-8")
@@ -127,7 +94,7 @@ def test_the_manuals_walk_through_runs(tmp_path, monkeypatch, capsys):
     Path("products.txt").write_text(re.findall(r"```text\n(.*?)```", manual, re.DOTALL)[0])
 
     def label(blank, filled, slips=0.0):
-        sheet = read_table(blank, {}).frame
+        sheet = read_table(blank).frame
         write_table(
             sheet.assign(label=np.where(rng.random(len(sheet)) < slips, "N", truth[sheet["id"]])), filled
         )
@@ -148,7 +115,7 @@ def test_the_manuals_walk_through_runs(tmp_path, monkeypatch, capsys):
         assert status == 0, err
         for flag in after.keys() & set(words):
             after[flag]()
-    labels = read_table("labels.xlsx", {}).frame
+    labels = read_table("labels.xlsx").frame
     assert labels["label"].tolist() == truth[labels["id"]].tolist()
     counts, tagged = (
         pd.read_csv("out/funnel/counts.csv").query("by == 'all'"),

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 import reference
-from helpers import small_config
+from helpers import assert_same_weights, small_config
 
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.models.network import build_network
@@ -113,11 +113,22 @@ def test_scores_and_gradients_match_the_reference(variant):
             assert slope == pytest.approx((up - down) / 2e-6, rel=1e-3, abs=1e-3)
 
 
-def test_the_loops_that_accelerators_unroll_give_the_same(monkeypatch):
-    case = Case({})
+@pytest.mark.parametrize("variant", ["rcrnn", "average"])
+def test_the_loops_that_accelerators_unroll_give_the_same_loss_and_gradients(variant, monkeypatch):
+    case = Case(VARIANTS[variant])
+
+    def compiled():
+        step = jax.jit(
+            lambda params: jax.value_and_grad(case.learner.summed_loss)(params, case.slot, case.batch, None)
+        )
+        return step.lower(case.params).as_text(), step(case.params)
+
+    rolled, (_, expected) = compiled()
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    loss, _ = jax.jit(jax.value_and_grad(case.learner.summed_loss))(case.params, case.slot, case.batch, None)
+    unrolled, (loss, gradients) = compiled()
+    assert unrolled.count("stablehlo.while") < rolled.count("stablehlo.while")
     assert float(loss) == pytest.approx(case.plain_loss(case.params), rel=1e-5)
+    assert_same_weights(gradients, expected, 1e-4)
 
 
 def test_a_step_is_l2_then_clipping_then_adadelta():

@@ -38,7 +38,7 @@ def crowd(posts=1500):
 
 def streamed(tagger, path, name="out.csv", **options):
     tagger.predict_file(path, path.with_name(name), **options)
-    found = read_table(path.with_name(name), {}).frame
+    found = read_table(path.with_name(name)).frame
     return found, found.filter(like="score_").to_numpy(float)
 
 

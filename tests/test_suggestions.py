@@ -83,7 +83,7 @@ def test_the_command_writes_a_new_sheet_without_copies_context_or_learned_posts(
     write_table(pd.DataFrame({"text": texts, "mentions_product": [True] * 7 + [False]}), tmp_path / "new.csv")
     words = "suggest", "--model", workdir, "--data", tmp_path / "new.csv", "--output", tmp_path / "next.xlsx"
     assert run_command(capsys, *words)[0] == 0
-    sheet = read_table(tmp_path / "next.xlsx", {}).frame
+    sheet = read_table(tmp_path / "next.xlsx").frame
     assert sorted(sheet["text"]) == ["=bought w9", "want w1 w2 w3 w4 w5"]
     status, _, err = run_command(capsys, *words)
     assert (status, "may hold labels" in err) == (2, True)

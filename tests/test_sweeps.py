@@ -154,9 +154,9 @@ def test_dry_run_lists_the_groups_and_writes_nothing(capsys, posts, tmp_path):
     flags = "--config=table6", "--seeds=2", "--config.vectors.source=random", "--dry_run"
     status, out, _ = run_command(capsys, "sweep", "--data", posts, "--workdir", tmp_path / "w", *flags)
     assert status == 0
-    assert "Group 2: 4 runs with loss.name=cross_entropy" in out
+    assert "Group 2: 12 runs with loss.name=cross_entropy" in out
     assert "RCRNN, loss.gamma=4, seed 1" in out
-    assert "10 runs in 2 groups, 10 to train" in out
+    assert "18 runs in 2 groups, 18 to train" in out
     assert not (tmp_path / "w").exists()
 
 

@@ -25,6 +25,7 @@ from rcrnn_jax import UserError, get_config
 from rcrnn_jax.data.cells import read_cells
 from rcrnn_jax.tables.columns import USUAL_NAMES, find_columns
 from rcrnn_jax.tables.reading import read_table
+from rcrnn_jax.tables.table import Options
 from rcrnn_jax.tables.writing import WRITABLE, check_output, write_table
 
 AUTO = dict.fromkeys(USUAL_NAMES)
@@ -45,7 +46,7 @@ def as_csv(separator=",", end="\r\n", quoting=csv.QUOTE_MINIMAL):
 
 def read(tmp_path, name, content):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(tmp_path / name, AUTO)
+    return read_table(tmp_path / name)
 
 
 def workbook(**sheets):
@@ -113,18 +114,16 @@ def test_long_ids_beside_a_blank_keep_their_digits(tmp_path):
     records = [{"id": each, "text": "a"} for each in ids]
     (tmp_path / "posts.jsonl").write_text("\n".join(map(json.dumps, records)))
     for source in (tmp_path / "posts.parquet", tmp_path / "posts.jsonl", records):
-        table = read_table(source, AUTO)
+        table = read_table(source)
         assert table.strings("id") == ["1234567890123456789", ""]
         for name in ("out.parquet", "out.jsonl"):
             write_table(table.frame, tmp_path / name)
-            assert read_table(tmp_path / name, AUTO).frame["id"].tolist()[0] == ids[0]
+            assert read_table(tmp_path / name).frame["id"].tolist()[0] == ids[0]
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "", "no rows"),
-        ("a.csv", "text,label\n", "no rows"),
         ("a.csv", 'text,label\n"a\nb",N\nc,d,N\n', "line 4: 3 cells under a header of 2"),
         ("a.csv", "text,text\na,b\n", "two columns named 'text'"),
         ("a.jsonl", '{"text": "a"}\n{"text": "b', "line 2 is not one whole JSON object"),
@@ -146,21 +145,33 @@ def scratch(tmp_path_factory):
     return tmp_path_factory.mktemp("fuzz")
 
 
-@given(st.text('text,;\t"\r\n a\0', max_size=40))
-def test_any_text_parses_or_is_refused(scratch, text):
+@given(st.sampled_from(["text\n", "text,id\n", "id\ttext\r\n"]), st.text(',\t"\r\n a\0', max_size=40))
+@settings(max_examples=300)
+def test_any_text_is_refused_or_loses_no_letter(scratch, header, text):
     with contextlib.suppress(UserError):
-        table = read(scratch, "any.csv", text)
-        assert all(isinstance(cell, str) for cell in table.frame.to_numpy().ravel())
-        assert len(table.frame) == sum(len(origin.numbers) for origin in table.origins)
+        table = read(scratch, "any.csv", header + text)
+        kept = "".join([*table.frame.columns, *table.frame.to_numpy().ravel()])
+        assert kept.count("a") == text.count("a")
 
 
 @settings(max_examples=300)
 @given(st.sampled_from(sorted(FILES)), st.integers(0, 10_000), st.integers(0, 20), st.binary(max_size=4))
-def test_a_damaged_file_is_read_or_refused(scratch, name, at, lost, noise):
+def test_a_damaged_file_is_refused_or_keeps_what_the_damage_did_not_touch(scratch, name, at, lost, noise):
     content = FILES[name] if isinstance(FILES[name], bytes) else FILES[name].encode()
     at %= len(content)
-    with contextlib.suppress(UserError):
-        assert len(read(scratch, name, content[:at] + noise + content[at + lost :]).frame) > 0
+    try:
+        frame = read(scratch, name, content[:at] + noise + content[at + lost :]).frame
+    except UserError:
+        return
+    cells = [*frame.columns, *frame.to_numpy().ravel()]
+    if name.endswith((".gz", ".bz2", ".xz")):  # these have checksums
+        assert cells == [*HEADER, *sum(ROWS, [])]  # noqa: RUF017
+    elif (post := json.dumps(ROWS[0][2]).encode()[1:-1]) in content or (
+        post := 'café, ""new""; €5'.encode()
+    ) in content:
+        start = content.rfind(b"\n", 0, content.index(post))
+        if at > content.index(b"\n", start + 1) + 40:
+            assert ROWS[0][2] in cells
 
 
 @given(
@@ -173,13 +184,13 @@ def test_a_damaged_file_is_read_or_refused(scratch, name, at, lost, noise):
 )
 def test_any_posts_come_back_as_they_were_written(scratch, texts, extension):
     write_table(pd.DataFrame({"text": texts, "predicted": "N"}, dtype=object), scratch / f"out{extension}")
-    assert read_table(scratch / f"out{extension}", AUTO).strings("text") == texts
+    assert read_table(scratch / f"out{extension}").strings("text") == texts
 
 
 def test_windows_1252_is_known_though_the_first_megabytes_are_ascii(tmp_path):
     content = "text,label\n" + f"{'a' * 1000},N\n" * 3000 + "café €5,B\n"
     assert read(tmp_path, "late.csv", content.encode("cp1252")).strings("text")[-1] == "café €5"
-    with pytest.raises(UserError, match="mixes encodings"):
+    with pytest.raises(UserError, match="line 3002 has bytes that are no text"):
         read(tmp_path, "mixed.csv", content.replace("a", "é", 9).encode()[:-13] + "é,N\n".encode("cp1252"))
 
 
@@ -202,7 +213,7 @@ def test_a_workbook_holds_strings_and_no_formula(tmp_path):
     )
     sheet = zipfile.Path(tmp_path / "a.xlsx", "xl/worksheets/sheet1.xml").read_text()
     assert not re.search("<f>|<v>|hyperlink", sheet)
-    assert read_table(tmp_path / "a.xlsx", AUTO).strings("text") == ["=1+1", "<r>a</r>", "http://a.b"]
+    assert read_table(tmp_path / "a.xlsx").strings("text") == ["=1+1", "<r>a</r>", "http://a.b"]
 
 
 def test_several_files_and_folders_are_one_table(tmp_path, said):
@@ -218,7 +229,7 @@ def test_several_files_and_folders_are_one_table(tmp_path, said):
         (tmp_path / "all" / name).write_text(content)
     archive = Path(shutil.make_archive(tmp_path / "packed", "zip", tmp_path / "all"))
     for source in (tmp_path / "all", archive, [tmp_path / "all/a.csv", tmp_path / "all"]):
-        table = read_table(source, AUTO)
+        table = read_table(source)
         assert {name: table.strings(name) for name in table.frame} == {
             "text": ["one", "two"],
             "user": ["7", "7"],
@@ -228,14 +239,14 @@ def test_several_files_and_folders_are_one_table(tmp_path, said):
     assert "are no tables" in said()
     with pytest.raises(UserError, match="lies in the folder"):
         check_output(tmp_path / "all/out.csv", tmp_path / "all")
-    (tmp_path / "all/e.csv").write_text("body,user\nthree,8\n")
-    with pytest.raises(UserError, match=r"e\.csv has none"):
-        read_table(tmp_path / "all", AUTO)
+    (tmp_path / "all/e.csv").write_text("words,user\nthree,8\n")
+    with pytest.raises(UserError, match=r"e\.csv has none.* --data .*a\.csv"):
+        read_table(tmp_path / "all")
 
 
 def test_bad_rows_are_skipped_and_counted_on_request(tmp_path, said):
     (tmp_path / "a.csv").write_text("text,label\na,N\nb,c,N\nd\ne,N\n")
-    assert read_table(tmp_path / "a.csv", AUTO, skip_bad_rows=True).strings("text") == ["a", "e"]
+    assert read_table(tmp_path / "a.csv", Options(skip_bad_rows=True)).strings("text") == ["a", "e"]
     assert "2 bad rows were skipped" in said()
 
 
@@ -255,7 +266,7 @@ TEXTS = ["@ann hi", "=1+1", "+a", "-b", "'@c", "'tis", "-5", "a\rb\n", "\tx"]
 )
 def test_our_output_reads_back_the_same(tmp_path, name):
     write_table(pd.DataFrame({"text": TEXTS, "predicted": "N"}), tmp_path / name)
-    assert read_table(tmp_path / name, AUTO).strings("text") == TEXTS
+    assert read_table(tmp_path / name).strings("text") == TEXTS
 
 
 def test_text_never_becomes_a_formula(tmp_path):
@@ -268,6 +279,6 @@ def test_text_never_becomes_a_formula(tmp_path):
 def test_half_an_emoji_and_mixed_types_can_be_written(tmp_path, name):
     table = read(tmp_path, "in.jsonl", '{"text": "cut \\ud83d", "x": 1}\n{"text": "b", "x": {"y": 2}}')
     write_table(table.frame, tmp_path / name)
-    again = read_table(tmp_path / name, AUTO)
+    again = read_table(tmp_path / name)
     assert again.strings("x") == ["1", '{"y": 2}']
     assert again.strings("text")[0].startswith("cut ")

@@ -100,7 +100,7 @@ def test_evaluate_takes_the_test_split_unless_told_otherwise(tagger):
     frame = timelines()
     assert tagger.evaluate(frame) == tagger.metrics["test"]
     assert tagger.evaluate(frame, split="dev") == tagger.metrics["dev"]
-    assert np.sum(tagger.evaluate(frame.drop(columns="split"))["confusion"]) == len(frame)
+    assert np.sum(tagger.evaluate(frame.drop(columns="split"), split="all")["confusion"]) == len(frame)
 
 
 def test_evaluate_repeats_a_drawn_split():

@@ -14,7 +14,7 @@ SETTINGS = get_config().data
 
 def arranged(columns, rows):
     records = [dict(zip(columns.split(), row, strict=True)) for row in rows]
-    return arrange(read_cells(read_table(records, SETTINGS.columns), SETTINGS, ["text"]), 61).posts
+    return arrange(read_cells(read_table(records), SETTINGS, ["text"]), 61).posts
 
 
 def timelines(columns, rows):
@@ -87,7 +87,7 @@ def test_day_or_month_first_is_never_guessed():
 
 
 @pytest.mark.parametrize(
-    "written", ["yesterday", "now", "10:30", "2024-13-45", "1.32E+12", "2024-01-01 10:00 PST"]
+    "written", ["yesterday", "now", "10:30", "2024-13-45", "1.32E+12", "2024-01-01 10:00 CST"]
 )
 def test_what_is_no_time_is_named(written):
     with pytest.raises(UserError, match=r"1: .* cannot be read as a time"):

@@ -25,11 +25,23 @@ def history_of(folder):
     return [json.loads(line) for line in (folder / "history.jsonl").read_text().splitlines()]
 
 
-def test_it_learns_and_keeps_the_best_epoch(workdir, tagger):
+def test_it_learns(workdir, tagger):
     history = history_of(workdir)
     assert history[-1]["loss"] < history[0]["loss"] / 3
     assert tagger.metrics["test"]["macro_f1"] > 90
-    assert tagger.metrics["dev"]["macro_f1"] == max(epoch["dev_macro_f1"] for epoch in history)
+
+
+@on_cpu
+def test_it_keeps_the_best_epochs_weights_and_not_the_last(tmp_path):
+    frame = timelines()
+    swapped = frame["label"].replace({"B": "D", "D": "B"})  # so that learning makes dev worse
+    frame["label"] = frame["label"].mask(frame["split"] == "dev", swapped)
+    kept = rcrnn_jax.train(frame, small_config({"train.epochs": 12, "train.patience": 12}), tmp_path)
+    history = history_of(tmp_path)
+    best = best_epoch(history)
+    assert history[best - 1]["dev_macro_f1"] == kept.metrics["dev"]["macro_f1"] > history[-1]["dev_macro_f1"]
+    stopped = rcrnn_jax.train(frame, small_config({"train.epochs": best, "train.patience": 0}))
+    assert_same_weights(kept.model.params, stopped.model.params)
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_case_is_kept_where_the_table_has_it(tmp_path):
 
 def test_vectors_that_cover_almost_nothing_are_refused_with_the_figure(tmp_path):
     (tmp_path / "v.txt").write_bytes(b"! 1 2\nhola 3 4\n")
-    with pytest.raises(UserError, match=r"cover only 2\.0%"):
+    with pytest.raises(UserError, match=r"cover 1\.6% of the letters.* 2\.0% of the words"):
         vocabulary(tmp_path / "v.txt", ["hello ! " * 49, "hola"])
 
 

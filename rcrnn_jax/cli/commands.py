@@ -7,54 +7,72 @@ from typing import Any
 
 import rcrnn_jax
 from rcrnn_jax.cli.display import comparison_table, distillation_table, headline, score_tables
-from rcrnn_jax.console import aligned, log
+from rcrnn_jax.console import aligned, log, printable
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import GUIDELINE, exclusively, write_json
 from rcrnn_jax.runtime import keep_compiled_programs, split_cpu_into_devices
+from rcrnn_jax.tables.sources import with_splits
 from rcrnn_jax.tables.writing import check_output, write_table
 
 Overrides = dict[str, str]
+
+
+def data(flags: Namespace) -> Any:
+    return with_splits(flags.data, flags.dev, flags.test)
+
+
+def show(text: object) -> None:
+    print(printable(str(text)))
 
 
 def train(flags: Namespace, overrides: Overrides) -> None:
     config = rcrnn_jax.get_config(flags.config, overrides)
     keep_compiled_programs()
     tagger = rcrnn_jax.train(
-        flags.data, config, flags.workdir, labels=flags.labels, data_parallel=flags.data_parallel
+        data(flags),
+        config,
+        flags.workdir,
+        labels=flags.labels,
+        data_parallel=flags.data_parallel,
+        old_results=flags.old_results,
     )
     figures, folds = tagger.metrics, tagger.metrics["comparison"]["folds"]
     names = {"test": f"{folds}-fold cross-validation"} if folds else {"dev": "Dev", "test": "Test"}
     splits = [split for split in names if split in figures]
-    print(f"\n{score_tables(figures[splits[-1]])}")
+    show(f"\n{score_tables(figures[splits[-1]])}")
     for split in splits:
-        print(f"{names[split]}: {headline(figures[split])}")
-    print(f"\n{comparison_table(figures['comparison'], names[splits[-1]])}")
+        show(f"{names[split]}: {headline(figures[split])}")
+    show(f"\n{comparison_table(figures['comparison'], names[splits[-1]])}")
+    if "test" not in figures:
+        show(
+            "No test post has a label. Dev chose the epoch or thresholds, so evaluate on new labels as well."
+        )
 
 
 def predict(flags: Namespace, overrides: Overrides) -> None:
     keep_compiled_programs()
-    tagger, data = rcrnn_jax.load(flags.model), flags.text or flags.data
+    tagger, posts = rcrnn_jax.load(flags.model), flags.text or data(flags)
     precision = _precision(flags.precision, tagger)
     options: dict[str, Any] = {"precision": precision, "explain": flags.explain, "shard": flags.shard}
     if not flags.state:
-        return tagger.predict_file(data, flags.output, overrides, **options)
-    check_output(flags.state, data, formats=(".safetensors",))
+        return tagger.predict_file(posts, flags.output, overrides, **options)
+    check_output(flags.state, posts, formats=(".safetensors",))
     with exclusively(flags.state.parent, f".lock-{flags.state.name}"):
         state = rcrnn_jax.State.load(flags.state) if flags.state.exists() else rcrnn_jax.State()
-        tagger.predict_file(data, flags.output, overrides, state=state, **options)
+        tagger.predict_file(posts, flags.output, overrides, state=state, **options)
         return state.save(flags.state)
 
 
 def evaluate(flags: Namespace, overrides: Overrides) -> None:
     if flags.output:
-        check_output(flags.output, flags.data, flags.labels, formats=(".json",))
+        check_output(flags.output, data(flags), flags.labels, formats=(".json",))
     keep_compiled_programs()
     tagger = rcrnn_jax.load(flags.model)
     precision = _precision(flags.precision, tagger)
-    figures = tagger.evaluate(flags.data, overrides, flags.split, labels=flags.labels, precision=precision)
+    figures = tagger.evaluate(data(flags), overrides, flags.split, labels=flags.labels, precision=precision)
     if flags.output:
         write_json(flags.output, figures)
-    print(f"{score_tables(figures)}\n{headline(figures)}")
+    show(f"{score_tables(figures)}\n{headline(figures)}")
 
 
 def _precision(words: list[str] | None, tagger: "rcrnn_jax.Tagger") -> dict[str, Any] | None:
@@ -67,9 +85,9 @@ def _precision(words: list[str] | None, tagger: "rcrnn_jax.Tagger") -> dict[str,
 
 def suggest(flags: Namespace, overrides: Overrides) -> None:
     _check_new_sheets([flags.output], [])
-    _check_outputs([flags.output], flags.data, flags.labels)
+    _check_outputs([flags.output], data(flags), flags.labels)
     keep_compiled_programs()
-    sheet = rcrnn_jax.suggest(flags.model, flags.data, flags.size, overrides, labels=flags.labels)
+    sheet = rcrnn_jax.suggest(flags.model, data(flags), flags.size, overrides, labels=flags.labels)
     write_table(sheet, flags.output)
     log.info(f"Wrote {len(sheet):,} rows to {flags.output}.")
 
@@ -78,9 +96,15 @@ def distill(flags: Namespace, overrides: Overrides) -> None:
     keep_compiled_programs()
     budget = {} if flags.minutes is None else {"minutes": flags.minutes}
     student = rcrnn_jax.distill(
-        flags.model, flags.data, flags.workdir, overrides, labels=flags.labels, **budget
+        flags.model,
+        data(flags),
+        flags.workdir,
+        overrides,
+        labels=flags.labels,
+        old_results=flags.old_results,
+        **budget,
     )
-    print(f"\n{distillation_table(student.metrics['distillation'])}")
+    show(f"\n{distillation_table(student.metrics['distillation'])}")
 
 
 def sweep(flags: Namespace, overrides: Overrides) -> None:
@@ -89,11 +113,11 @@ def sweep(flags: Namespace, overrides: Overrides) -> None:
     if flags.dry_run:
         from rcrnn_jax.sweeps.sweep import dry_run
 
-        return print(dry_run(flags.data, flags.config, flags.workdir, flags.seeds, overrides, flags.labels))
+        return show(dry_run(data(flags), flags.config, flags.workdir, flags.seeds, overrides, flags.labels))
     if not flags.workdir:
         raise UserError("A sweep needs --workdir DIR, unless it is a --dry_run.")
     results = rcrnn_jax.sweep(
-        flags.data,
+        data(flags),
         flags.config,
         flags.workdir,
         flags.seeds,
@@ -101,36 +125,41 @@ def sweep(flags: Namespace, overrides: Overrides) -> None:
         labels=flags.labels,
         group_size=flags.group_size,
         shard=flags.shard,
+        old_results=flags.old_results,
     )
-    scores = results[results["chosen"]].groupby("cell", sort=False)[["dev_macro_f1", "test_macro_f1"]]
+    scores = results[results["chosen"]].groupby("name", sort=False)[["dev_macro_f1", "test_macro_f1"]]
     rows = [[cell, *(f"{mean:.2f}" for mean in means)] for cell, *means in scores.mean().itertuples()]
-    print(aligned([["Mean macro F1", "dev", "test"], *rows]).replace(" nan", "   -"))
-    return log.info(f"For error bars and plots: rcrnn report --workdir {shlex.quote(flags.workdir)}")
+    show(aligned([["Mean macro F1", "dev", "test"], *rows]).replace(" nan", "   -"))
+    return log.info(f"For error bars and plots: rcrnn report --workdir {shlex.quote(str(flags.workdir))}")
 
 
 def prepare(flags: Namespace, overrides: Overrides) -> None:
-    _check_outputs([flags.output, flags.dropped], flags.data, flags.labels, flags.products, flags.spam_words)
+    _check_outputs([flags.output, flags.dropped], data(flags), flags.labels, flags.products, flags.spam_words)
     _check_new_sheets([flags.sheet, flags.counting_sheet], [flags.output, flags.dropped])
     options = {
         name: getattr(flags, name)
         for name in ("labels", "spam_words", "keep_spam", "keep_users", "drop_retweets")
     }
-    corpus = rcrnn_jax.prepare(flags.data, flags.products, overrides, **options)
+    corpus = rcrnn_jax.prepare(data(flags), flags.products, overrides, **options)
     statistics, account = corpus.statistics(), corpus.account()
-    drawn = (flags.sheet, flags.sheet_size, False), (flags.counting_sheet, flags.counting_size, True)
-    sheets = {path: corpus.sheet(size, counting) for path, size, counting in drawn if path}
+    if flags.sheet and flags.counting_sheet:
+        drawn = corpus.both_sheets(flags.sheet_size, flags.counting_size)
+        sheets = dict(zip((flags.sheet, flags.counting_sheet), drawn, strict=True))
+    else:
+        wanted = (flags.sheet, flags.sheet_size, False), (flags.counting_sheet, flags.counting_size, True)
+        sheets = {path: corpus.sheet(size, counting) for path, size, counting in wanted if path}
     guideline = {"Guideline": GUIDELINE.read_text(encoding="utf-8")}
     for path, frame in {flags.output: corpus.posts, flags.dropped: corpus.dropped, **sheets}.items():
         if path:
             write_table(frame, path, guideline if path in sheets else None)
             log.info(f"Wrote {len(frame):,} rows to {path}.")
-    print(
+    show(
         aligned(
             [["Rows read", f"{sum(account.values()):,}"], *([name, f"{n:,}"] for name, n in account.items())]
         )
     )
     rows = ([name, *(f"{count:,}" for count in counts)] for name, *counts in statistics.itertuples())
-    print("\n" + aligned([["Marked posts", *statistics.columns], *rows]))
+    show("\n" + aligned([["Marked posts", *statistics.columns], *rows]))
 
 
 def agree(flags: Namespace, overrides: Overrides) -> None:
@@ -147,7 +176,7 @@ def agree(flags: Namespace, overrides: Overrides) -> None:
         ["given a stage by both", f"{found.staged_posts:,}", f"{found.staged_kappa:.2f}"],
         ["still to settle", f"{len(found.disagreements):,}", ""],
     ]
-    print(aligned(rows).replace(" nan", "   -"))
+    show(aligned(rows).replace(" nan", "   -"))
 
 
 def _check_outputs(paths: list[Path | None], *inputs: Any) -> None:
@@ -171,24 +200,24 @@ def report(flags: Namespace, overrides: Overrides) -> None:
     if flags.data:
         stages = flags.stages and [stage.strip() for stage in flags.stages.split(",")]
         options = {"stages": stages, "unhappy": flags.unhappy, "expiry_days": flags.expiry_days}
-        return print(rcrnn_jax.report_funnel(flags.data, flags.workdir, flags.labels, overrides, **options))
+        return show(rcrnn_jax.report_funnel(flags.data, flags.workdir, flags.labels, overrides, **options))
     if overrides or flags.labels or flags.stages:
         raise UserError("`report` shows a sweep as it was run, with no settings. For a funnel, give --data.")
     page = rcrnn_jax.report(flags.workdir, flags.reference, tensorboard=flags.tensorboard)
-    return print(page.with_name("tables.md").read_text(encoding="utf-8"))
+    return show(page.with_name("tables.md").read_text(encoding="utf-8"))
 
 
 def replab(flags: Namespace, overrides: Overrides) -> None:
     from rcrnn_jax.replab import join, score, write_run
 
-    if overrides:
-        raise UserError("`replab` takes no --config settings.")
+    if overrides and flags.step != "join":
+        raise UserError(f"`replab {flags.step}` takes no --config settings.")
     if flags.step == "run":
         check_output(flags.output, flags.data, formats=(".dat", ".tsv", ".txt"))
         log.info(f"Wrote {write_run(flags.data, flags.output, flags.split):,} tweets to {flags.output}.")
     elif flags.step == "join":
         check_output(flags.output, flags.texts, flags.train, flags.test, flags.info)
-        write_table(join(flags.texts, flags.train, flags.test, flags.info), flags.output)
+        write_table(join(flags.texts, flags.train, flags.test, flags.info, overrides), flags.output)
     else:
         figures = score(flags.gold, flags.run, flags.info)
         if flags.output:
@@ -205,4 +234,4 @@ def replab(flags: Namespace, overrides: Overrides) -> None:
             ]
             for name, row in groups.items()
         ]
-        print(aligned([["", "accuracy", "macro F1", "tweets", "missing"], *rows]))
+        show(aligned([["", "accuracy", "macro F1", "tweets", "missing"], *rows]))

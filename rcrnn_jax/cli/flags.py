@@ -7,21 +7,47 @@ from typing import Any
 
 from absl.flags import argparse_flags
 
+from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import local_path
+
+
+def _path(text: str) -> Path:
+    try:
+        return local_path(text)
+    except UserError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
 _POSTS = "tables, exports or folders of posts, or tfds:NAME"
 _OUTPUT = ".csv, .tsv, .xlsx, .jsonl or .parquet"
-_SKIPPING = "--skip_bad_rows leaves out and counts the rows that cannot be read."
+_SKIPPING = (
+    "--encoding NAME gives the text files' encoding, and --config.data.header=false says that they have no "
+    "header. --skip_bad_rows leaves out and counts the rows that cannot be read."
+)
 _OVERRIDES = f"Change any setting with --config.KEY=VALUE, as in --config.train.epochs=10. {_SKIPPING}"
 _READING = (
-    f"Name columns with --config.data.columns.ROLE=NAME, as in --config.data.columns.text=body. {_SKIPPING}"
+    f"Choose a column by its name, number or path, as in --config.data.columns.user=author.name. {_SKIPPING}"
 )
-_FILE: dict[str, Any] = {"metavar": "FILE", "type": Path}
+_FILE: dict[str, Any] = {"metavar": "FILE", "type": _path}
+_FOLDER: dict[str, Any] = {"metavar": "DIR", "type": _path}
 _FILES: dict[str, Any] = _FILE | {"nargs": "+", "action": "extend"}
 Parser = argparse.ArgumentParser
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: Parser, *_: Any) -> None:  # type: ignore[override]
+        from rcrnn_jax.provenance import version_line
+
+        print(version_line())
+        parser.exit()
 
 
 def build_parser() -> Parser:
     parser = argparse_flags.ArgumentParser(
         prog="rcrnn", description="Label each post in a user's timeline.", allow_abbrev=False
+    )
+    parser.add_argument(
+        "--version", action=_Version, nargs=0, help="show the version and its source's fingerprint"
     )
     command = partial(_command, parser.add_subparsers(dest="command", required=True, metavar="COMMAND"))
     _prepare(command("prepare", "turn an export into a corpus, and draw sheets to label", _READING))
@@ -34,7 +60,11 @@ def build_parser() -> Parser:
     _sweep(
         command("sweep", "train a grid of configs over several seeds, or resume or extend one", _OVERRIDES)
     )
-    _report(command("report", "write the tables and HTML page of a sweep, or of the funnel in tagged posts"))
+    _report(
+        command(
+            "report", "write the tables and HTML page of a sweep, or of the funnel in tagged posts", _READING
+        )
+    )
     _replab(command("replab", "read, write and score the RepLab campaign's files"))
     return parser
 
@@ -49,10 +79,27 @@ def _labelled_posts(parser: Parser, required: bool) -> None:
     default = "" if required else " (default: the built-in corpus)"
     parser.add_argument("--data", **_FILES, required=required, help=_POSTS + default)
     parser.add_argument("--labels", **_FILES, help="sheets of labels, joined to the posts by id or by text")
+    _held_out_files(parser)
+
+
+def _held_out_files(parser: Parser) -> None:
+    for split in ("dev", "test"):
+        parser.add_argument(
+            f"--{split}", **_FILES, help=f"the {split} split, if the files' names do not tell"
+        )
+
+
+def _old_results(parser: Parser) -> None:
+    parser.add_argument(
+        "--old_results",
+        choices=("retrain", "accept"),
+        help="where other code has worked in the workdir: set its work aside and train again, or go on "
+        "with it",
+    )
 
 
 def _model(parser: Parser) -> None:
-    parser.add_argument("--model", metavar="DIR", required=True, help="a run's workdir, or a model folder")
+    parser.add_argument("--model", **_FOLDER, required=True, help="a run's workdir, or a model folder")
 
 
 def _prepare(parser: Parser) -> None:
@@ -84,8 +131,9 @@ def _train(parser: Parser) -> None:
     parser.add_argument(
         "--config", metavar="PRESET|FILE.py", help="fast (default), best, paper, svm, rae, ..."
     )
-    parser.add_argument("--workdir", metavar="DIR", required=True, help="where the run and its model go")
+    parser.add_argument("--workdir", **_FOLDER, required=True, help="where the run and its model go")
     parser.add_argument("--data_parallel", action="store_true", help="share each step among all devices")
+    _old_results(parser)
 
 
 def _predict(parser: Parser) -> None:
@@ -93,6 +141,7 @@ def _predict(parser: Parser) -> None:
     posts = parser.add_mutually_exclusive_group(required=True)
     posts.add_argument("--data", **_FILES, help=_POSTS)
     posts.add_argument("--text", action="append", help="one post; may be repeated")
+    _held_out_files(parser)
     parser.add_argument("--output", **_FILE, help=f"{_OUTPUT} (default: CSV on standard output)")
     _precision(parser)
     parser.add_argument("--explain", action="store_true", help="add the phrases behind each tag but none")
@@ -102,7 +151,7 @@ def _predict(parser: Parser) -> None:
     parser.add_argument(
         "--state",
         metavar="FILE.safetensors",
-        type=Path,
+        type=_path,
         help="go on from each user's state here, and update it",
     )
 
@@ -110,10 +159,13 @@ def _predict(parser: Parser) -> None:
 def _evaluate(parser: Parser) -> None:
     _model(parser)
     _labelled_posts(parser, required=True)
-    parser.add_argument("--output", metavar="FILE.json", type=Path, help="also write the figures here")
+    parser.add_argument("--output", metavar="FILE.json", type=_path, help="also write the figures here")
     _precision(parser)
     parser.add_argument(
-        "--split", choices=("train", "dev", "test", "all"), help="default: test if the table has it, else all"
+        "--split",
+        choices=("train", "dev", "test", "all"),
+        help="default: test if the table has it, else all; only train and all score posts that the model "
+        "learned",
     )
 
 
@@ -138,9 +190,10 @@ def _distill(parser: Parser) -> None:
     _model(parser)
     _labelled_posts(parser, required=True)
     parser.add_argument(
-        "--workdir", metavar="DIR", required=True, help="for the student and the teacher's scores"
+        "--workdir", **_FOLDER, required=True, help="for the student and the teacher's scores"
     )
     parser.add_argument("--minutes", metavar="N", type=float, help="for the teacher's scoring (default: 20)")
+    _old_results(parser)
 
 
 def add_sweep_flags(parser: Parser) -> None:
@@ -148,10 +201,11 @@ def add_sweep_flags(parser: Parser) -> None:
     parser.add_argument("--config", metavar="GRID|FILE.py", required=True, help="paper_tables, a preset, ...")
     _labelled_posts(parser, required=False)
     parser.add_argument("--seeds", metavar="N", type=int, help="runs a cell (default: the grid's, usually 5)")
-    parser.add_argument("--workdir", metavar="DIR", help="where the runs and results.csv go")
+    parser.add_argument("--workdir", **_FOLDER, help="where the runs and results.csv go")
     parser.add_argument(
         "--group_size", metavar="N", type=int, help="runs a device at once (default: what fits)"
     )
+    _old_results(parser)
 
 
 def _sweep(parser: Parser) -> None:
@@ -164,7 +218,7 @@ def _sweep(parser: Parser) -> None:
 
 def _report(parser: Parser) -> None:
     parser.add_argument(
-        "--workdir", metavar="DIR", required=True, help="the sweep's folder, or one for the funnel"
+        "--workdir", **_FOLDER, required=True, help="the sweep's folder, or one for the funnel"
     )
     sweep = parser.add_argument_group("a sweep")
     sweep.add_argument("--reference", metavar="CELL", help="compare with this cell, not the grid's choice")
@@ -187,7 +241,7 @@ def _report(parser: Parser) -> None:
 
 def _replab(parser: Parser) -> None:
     step = partial(_command, parser.add_subparsers(dest="step", required=True, metavar="STEP"))
-    join = step("join", "join RepLab's labels to the tweets' texts, as a table to train on")
+    join = step("join", "join RepLab's labels to the tweets' texts, as a table to train on", _READING)
     join.add_argument(
         "--texts", **_FILES, required=True, help="tables or exports with each tweet's id and text"
     )
@@ -198,12 +252,12 @@ def _replab(parser: Parser) -> None:
     run = step("run", "write a run file")
     run.add_argument("--data", **_FILE, required=True, help="the joined table, tagged by `predict`")
     run.add_argument("--split", choices=("train", "dev", "test", "all"), default="test", help="default: test")
-    run.add_argument("--output", metavar="FILE.dat", type=Path, required=True)
+    run.add_argument("--output", metavar="FILE.dat", type=_path, required=True)
 
     score = step("score", "score a run file by RepLab's rules")
     score.add_argument("--gold", **_FILES, required=True, help="gold or label files, or folders of them")
-    score.add_argument("--run", metavar="FILE.dat", type=Path, required=True)
-    score.add_argument("--output", metavar="FILE.json", type=Path, help="also write the figures here")
+    score.add_argument("--run", metavar="FILE.dat", type=_path, required=True)
+    score.add_argument("--output", metavar="FILE.json", type=_path, help="also write the figures here")
     for each in (join, score):
         each.add_argument("--info", **_FILES, help="tweet_info files, for each tweet's language")
 

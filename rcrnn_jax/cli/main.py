@@ -1,8 +1,10 @@
 """The `rcrnn` command: how it starts and ends."""
 
+import errno
 import gc
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,10 +15,11 @@ from rcrnn_jax.errors import UserError
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, str]:
-    """`--config.KEY=VALUE`, `--config.KEY VALUE` and `--skip_bad_rows`, from the words that no flag took."""
+    """`--config.KEY=VALUE`, `--encoding NAME` and `--skip_bad_rows`, from the words that no flag took."""
     overrides, rest = {}, iter(words)
     for word in rest:
         word = "--config.data.skip_bad_rows=true" if word == "--skip_bad_rows" else word
+        word = re.sub(r"^--encoding(?==|$)", "--config.data.encoding", word)
         if not word.startswith("--config."):
             raise UserError(f"'{word}' is not a flag of this command. See its --help.")
         key, equals, value = word.removeprefix("--config.").partition("=")
@@ -24,6 +27,14 @@ def parse_overrides(words: Sequence[str]) -> dict[str, str]:
             raise UserError(f"{word} needs a value: {word}=VALUE.")
         overrides[key] = value
     return overrides
+
+
+def _message(error: Exception) -> str:
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    place = error.filename or ("standard output" if full else "a file")
+    return f"{place}: {error.strerror}." + " Free some space, and run the same command again." * full
 
 
 @contextmanager
@@ -35,7 +46,9 @@ def reporting_mistakes() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (UserError, OSError) as error:
-        print(f"rcrnn: {error}", file=sys.stderr)
+        from rcrnn_jax.console import printable
+
+        print(printable(f"rcrnn: {_message(error)}"), file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)

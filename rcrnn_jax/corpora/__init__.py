@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.sources import Source, paths_in
-from rcrnn_jax.tables.table import Table
+from rcrnn_jax.tables.table import Options, Table
 
 
 def resolve(source: Source, settings: ConfigDict) -> Source:
@@ -22,4 +22,4 @@ def resolve(source: Source, settings: ConfigDict) -> Source:
 
 
 def open_table(source: Source, settings: ConfigDict) -> Table:
-    return read_table(resolve(source, settings), settings.columns, settings.skip_bad_rows)
+    return read_table(resolve(source, settings), Options.of(settings))

@@ -1,6 +1,5 @@
 """TensorFlow Datasets builders. They download nothing and need no TensorFlow; an example is a post."""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,16 @@ import pandas as pd
 import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import reading_settings
+from rcrnn_jax.config import READING_KEYS, flatten, reading_settings
 from rcrnn_jax.corpora import originals
 from rcrnn_jax.data.cells import read_cells
 from rcrnn_jax.data.posts import arrange
 from rcrnn_jax.data.splits import SPLITS
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import BUILT_IN_CORPUS, digest
+from rcrnn_jax.files import BUILT_IN_CORPUS, digest, file_digest
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tables.table import Options
 
 FIELDS = ("id", "user", "time", "text", "label", "split", "entity", "language")  # text; blank where not known
 
@@ -26,7 +26,7 @@ FIELDS = ("id", "user", "time", "text", "label", "split", "entity", "language") 
 class PostsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A builder's config is named after its files' content, so a changed file is never served stale."""
 
-    VERSION = tfds.core.Version("1.0.0")
+    VERSION = tfds.core.Version("2.0.0")
     MANUAL_DOWNLOAD_INSTRUCTIONS = ""
 
     def __init__(
@@ -44,8 +44,12 @@ class PostsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
             raise UserError(f"{path} has no {error}. {self.MANUAL_DOWNLOAD_INSTRUCTIONS}") from error
         if settings is not None and isinstance(self, RcrnnTable):
             self._settings = settings
-        reading = self._settings.columns.to_dict(), self._settings.date_order, self._settings.skip_bad_rows
-        config = tfds.core.BuilderConfig(name=digest(*reading, *map(_content, self._files)))
+        reading = {
+            key: value
+            for key, value in flatten(self._settings, "data.").items()
+            if key.startswith(READING_KEYS)
+        }
+        config = tfds.core.BuilderConfig(name=digest(reading, *map(_content, self._files)))
         super().__init__(config=config, file_format="array_record", **options)
 
     def files(self, path: Path) -> list[Path]:
@@ -65,7 +69,7 @@ class PostsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
 
     def _split_generators(self, _: Any) -> dict[str, Iterator[tuple[int, dict[str, Any]]]]:
         """Posts without a split are under `train`, with a blank `split` field."""
-        table = read_table(self.source(self._files), self._settings.columns, self._settings.skip_bad_rows)
+        table = read_table(self.source(self._files), Options.of(self._settings))
         cells = read_cells(table, self._settings, ("text",), dates=True)
         arranged = arrange(cells, self._settings.gap_days)
         times = (
@@ -86,11 +90,7 @@ class PostsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
 
 
 def _content(path: Path) -> list[str]:
-    hashes = []
-    for each in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
-        with each.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return hashes
+    return list(map(file_digest, sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]))
 
 
 class RcrnnStarter(PostsBuilder):

@@ -49,7 +49,11 @@ def agree(
     rows = pd.concat(
         [_rows(one, "first_label").assign(second_label=found.take(other.cells("label"))), only_other]
     )
-    rows = rows[(rows["first_label"] != "") | (rows["second_label"] != "")].drop_duplicates().fillna("")
+    rows = rows.fillna("")
+    left_out = set(map(label_key, settings.leave_out))
+    for column in ("first_label", "second_label"):
+        rows[column] = ["" if label_key(label) in left_out else label for label in rows[column]]
+    rows = rows[(rows["first_label"] != "") | (rows["second_label"] != "")].drop_duplicates()
 
     names = spellings([*rows["first_label"], *rows["second_label"]])
     keys = [
@@ -61,10 +65,9 @@ def agree(
     staged = [pair for pair in both if none not in pair]
     rows["label"] = ["" if a and b and a != b else names[a or b] for a, b in keys]
     if settled is not None:
-        sheet = read_sheet(settled, reading_settings({}))
-        decided = match(Sheet.of(Table(rows, "the two sheets"), dict.fromkeys(("id", "text"))), sheet).take(
-            sheet.cells("label")
-        )
+        ours = reading_settings({"data.keep_labels": list(names.values())})
+        sheet, posts = read_sheet(settled, ours), Table(rows, "the two sheets")
+        decided = match(Sheet(posts, ours, dict.fromkeys(("id", "text"))), sheet).take(sheet.cells("label"))
         rows["label"] = [new or old for new, old in zip(decided, rows["label"], strict=True)]
     order = [
         name

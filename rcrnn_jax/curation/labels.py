@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -10,32 +11,37 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.console import log
 from rcrnn_jax.corpora import open_table
-from rcrnn_jax.data.cells import Cells, refuse_rounded
-from rcrnn_jax.data.labels import label_key
+from rcrnn_jax.data.cells import Cells, Notes, read_role, refuse_rounded
+from rcrnn_jax.data.labels import label_key, label_type, typed
+from rcrnn_jax.data.summary import describe_columns
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.tables.columns import COUNTING, DRAWN_FOR, SUGGESTED, ColumnNames, find_columns, present
+from rcrnn_jax.tables.columns import (
+    COUNTING,
+    DRAWN_FOR,
+    SUGGESTED,
+    ColumnNames,
+    candidates,
+    find_columns,
+    is_number,
+    present,
+)
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.sources import Source
-from rcrnn_jax.tables.table import Table
+from rcrnn_jax.tables.table import Options, Table, strings
 
 
-@dataclass(frozen=True, eq=False)
 class Sheet:
     """A table's cells that matter to a join."""
 
-    table: Table
-    columns: dict[str, object]
+    def __init__(self, table: Table, settings: ConfigDict, chosen: ColumnNames, *required: str) -> None:
+        roles = {role: name for role, name in present(chosen, list(table.frame)).items() if role != "time"}
+        self.table, self.notes = table, Notes()
+        self.columns = find_columns(list(table.frame), roles, required, table.name)
+        self.cells = cache(partial(read_role, table, self.columns, settings=settings, notes=self.notes))
 
     @staticmethod
-    def of(table: Table, chosen: ColumnNames, *required: str) -> "Sheet":
-        header = list(table.frame)
-        roles = {role: name for role, name in present(chosen, header).items() if role != "time"}
-        return Sheet(table, find_columns(header, roles, required, table.name))
-
-    def cells(self, role: str) -> list[str]:
-        if role not in self.columns:
-            return [""] * len(self.table.frame)
-        return list(map(str.strip, self.table.strings(self.columns[role])))
+    def of(table: Table, settings: ConfigDict) -> "Sheet":
+        return Sheet(table, settings, settings.columns)
 
 
 def sheet_of(cells: Cells, rows: np.ndarray, size: int, purpose: str) -> pd.DataFrame:
@@ -49,7 +55,16 @@ def sheet_of(cells: Cells, rows: np.ndarray, size: int, purpose: str) -> pd.Data
 
 
 def read_sheet(source: Source, settings: ConfigDict) -> Sheet:
-    return Sheet.of(read_table(source, settings.columns, settings.skip_bad_rows), settings.columns, "label")
+    """A column's number may have been meant for the posts, so the sheet's usual names outrank it."""
+    table = read_table(source, Options.of(settings))
+    chosen = {
+        role: None if is_number(name) and candidates(list(table.frame), {}, role) else name
+        for role, name in settings.columns.items()
+    }
+    sheet = Sheet(table, settings, chosen, "label")
+    sheet.cells("label")
+    describe_columns(table.name, len(table.frame), sheet.columns, sheet.notes)
+    return sheet
 
 
 @dataclass(frozen=True)
@@ -61,7 +76,7 @@ class Match:
         return [cells[row] if row >= 0 else "" for row in self.row]
 
 
-def match(posts: Sheet, sheet: Sheet, skipped: np.ndarray | None = None) -> Match:
+def match(posts: Sheet, sheet: Sheet) -> Match:
     """By id where both have one, and otherwise by a text that only one post has. Tells what did not match."""
     by_id = "id" in posts.columns and "id" in sheet.columns
     if not by_id and not ("text" in posts.columns and "text" in sheet.columns):
@@ -80,7 +95,7 @@ def match(posts: Sheet, sheet: Sheet, skipped: np.ndarray | None = None) -> Matc
     claims: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
     faults: defaultdict[str, list[int]] = defaultdict(list)
     for index, (post_id, user, text) in enumerate(theirs):
-        if not labels[index] or (skipped is not None and skipped[index]):
+        if not labels[index]:
             continue
         found = rows_of["id", post_id] if post_id else rows_of["text", text] if text else []
         alike = [row for row in found if _alike(text, own[row][2])]
@@ -93,12 +108,12 @@ def match(posts: Sheet, sheet: Sheet, skipped: np.ndarray | None = None) -> Matc
             faults["match several posts"].append(index)
         else:
             claims[tuple(alike)].append(index)
-    source = np.full(len(own), -1)
+    source, counting = np.full(len(own), -1), sheet.table.drawn_for(COUNTING)
     for rows, indexes in claims.items():
         if len({label_key(labels[index]) for index in indexes}) > 1:
             faults["conflict with another row's label"] += indexes
         else:
-            source[list(rows)] = indexes[0]
+            source[list(rows)] = max(indexes, key=counting.__getitem__)  # such a label is never trained on
     _tell(sheet, faults, len(set(source) - {-1}))
     return Match(source, faults["match no post"])
 
@@ -127,11 +142,8 @@ def with_labels(data: Source, labels: Source | None, settings: ConfigDict) -> Ta
     table = open_table(data, settings)
     if labels is None:
         return table
-    posts, sheet = Sheet.of(table, settings.columns), read_sheet(labels, settings)
-    counting = sheet.table.drawn_for(COUNTING)
-    if counting.any():
-        log.info(f"{counting.sum():,} rows were drawn for counting. They are not for training.")
-    found, frame = match(posts, sheet, counting), table.frame.copy(deep=False)
+    posts, sheet = Sheet.of(table, settings), read_sheet(labels, settings)
+    found, frame = match(posts, sheet), table.frame.copy(deep=False)
     if (found.row < 0).all():
         raise UserError(
             f"No label of {sheet.table.name} was joined to a post of {table.name}. Check that the label "
@@ -141,12 +153,15 @@ def with_labels(data: Source, labels: Source | None, settings: ConfigDict) -> Ta
         pairs = list(zip(found.take(sheet.cells(role)), posts.cells(role), strict=True))
         if changed := sum(bool(new and old) and label_key(new) != label_key(old) for new, old in pairs):
             log.info(f"For {changed:,} posts the sheet's {role} conflicts with the table's, and replaces it.")
-        frame[posts.columns.get(role, sheet.columns[role])] = pd.Series(
-            [new or old for new, old in pairs], frame.index, object
+        cells = [new or old for new, old in pairs]
+        distinct = sorted(set(cells) - {""})
+        values = dict(
+            zip(distinct, typed(distinct, label_type(sheet.table.column(sheet.columns[role]))), strict=True)
         )
-    if (suggested := sheet.table.drawn_for(SUGGESTED)).any():
-        marks = table.strings(DRAWN_FOR) if DRAWN_FOR in frame else ""
-        frame[DRAWN_FOR] = np.where(
-            (found.row >= 0) & suggested[found.row], SUGGESTED, np.array(marks, object)
-        )
+        column = pd.Series([values.get(cell, "") for cell in cells], frame.index, object)
+        frame[posts.columns.get(role, sheet.columns[role])] = column
+    for purpose in (SUGGESTED, COUNTING):
+        if (drawn := sheet.table.drawn_for(purpose)).any():
+            marks = np.array(strings(frame[DRAWN_FOR]) if DRAWN_FOR in frame else "", object)
+            frame[DRAWN_FOR] = np.where((found.row >= 0) & drawn[found.row], purpose, marks)
     return replace(table, frame=frame)

@@ -5,27 +5,29 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import reading_settings
+from rcrnn_jax.config import flatten, reading_settings
+from rcrnn_jax.console import log
 from rcrnn_jax.curation.labels import sheet_of, with_labels
 from rcrnn_jax.curation.phrases import Phrases, read_phrases
 from rcrnn_jax.curation.spam import SPAM_WORDS, find_spam
 from rcrnn_jax.data.cells import Cells, read_cells, retweets
+from rcrnn_jax.data.copies import is_distinctive
 from rcrnn_jax.data.hashing import lottery
 from rcrnn_jax.data.labels import find_none, label_key, spellings
 from rcrnn_jax.data.posts import arrange
 from rcrnn_jax.data.splits import SPLITS
+from rcrnn_jax.data.summary import describe, note_missed_user
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import digest
-from rcrnn_jax.tables.columns import COUNTING, MARKED, PRODUCT, TRAINING, find_columns
+from rcrnn_jax.files import digest, local_path
+from rcrnn_jax.tables.columns import COUNTING, DRAWN_FOR, MARKED, PRODUCT, TRAINING
 from rcrnn_jax.tables.sources import Source
-from rcrnn_jax.tables.table import Table
+from rcrnn_jax.tables.table import Table, strings
 
 Names = str | os.PathLike[str] | Sequence[str]  # a file, or the names themselves
 
@@ -72,13 +74,47 @@ class Corpus:
     def sheet(self, size: int, counting: bool = False) -> pd.DataFrame:
         """Marked posts without a label, drawn at random. A larger sheet begins with a smaller one's posts.
 
-        The sheet for `counting` is a draw of its own, from all that a funnel counts, labelled or not.
+        The two kinds of sheet are taken from the two ends of one random order, and share no post. A sheet for
+        `counting` has no retweets, and its posts are marked in `posts`, so that nothing is trained on them.
         """
         cells, purpose = self._cells, COUNTING if counting else TRAINING
-        eligible = ~retweets(cells.text) if counting else np.array(cells.label) == ""
-        rows = np.flatnonzero(self.posts[MARKED].to_numpy() & eligible)
-        keys = (f"{purpose} {cells.id[row]} {cells.text[row]}" for row in rows)
-        return sheet_of(cells, rows[lottery(keys, self._settings.seed)], size, purpose)
+        marks = np.array(
+            strings(self.posts[DRAWN_FOR]) if DRAWN_FOR in self.posts else [""] * len(cells), object
+        )
+        taken = self._on_training_sheet | retweets(cells.text) if counting else marks == COUNTING
+        rows = np.flatnonzero(self._unlabelled & ~taken)
+        rows = rows[
+            lottery((f"{TRAINING} {cells.id[row]} {cells.text[row]}" for row in rows), self._settings.seed)
+        ]
+        rows = rows[::-1] if counting else rows
+        sheet = sheet_of(cells, rows, size, purpose)
+        if len(sheet) < size:
+            log.info(f"The sheet for {purpose} has {len(sheet):,} posts, since no more are left to label.")
+        if counting:
+            marks[rows[:size]] = COUNTING
+            self.posts[DRAWN_FOR] = pd.Series(marks, self.posts.index, object)
+        else:
+            self._on_training_sheet[rows[:size]] = True
+        return sheet
+
+    def both_sheets(self, size: int, counting_size: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """For training and for counting. Where there are too few posts for both, they shrink alike."""
+        wanted = max(size + counting_size, 1)
+        if (available := int(self._unlabelled.sum())) < wanted:
+            counting_size = min(counting_size, max(available * counting_size // wanted, 1))
+            log.info(
+                f"Only {available:,} posts are there to label, so the counting sheet gets {counting_size:,}."
+            )
+        counting = self.sheet(counting_size, counting=True)
+        return self.sheet(size), counting
+
+    @cached_property
+    def _unlabelled(self) -> np.ndarray:
+        return self.posts[MARKED].to_numpy(bool) & (np.array(self._cells.label, object) == "")
+
+    @cached_property
+    def _on_training_sheet(self) -> np.ndarray:
+        return np.zeros(len(self.posts), bool)
 
 
 def prepare(
@@ -93,9 +129,12 @@ def prepare(
     drop_retweets: bool = False,
 ) -> Corpus:
     """Keeps the users who mention a product, and marks those posts. Without `products`, all are marked."""
-    settings, named = reading_settings(overrides), None if products is None else _phrases(products)
+    settings = reading_settings(overrides)
+    named = None if products is None else _phrases(products, settings.encoding)
     table = with_labels(data, labels, settings)
     cells, reason = read_cells(table, settings, ("text",)), np.full(len(table.frame), "", object)
+    describe(table, cells)
+    note_missed_user(table, cells, settings)
     texts, users = np.array(cells.text, object), np.array(cells.user, object)
 
     def drop(why: str, which: np.ndarray) -> None:
@@ -104,7 +143,7 @@ def prepare(
     drop("duplicate", _duplicates(cells))
     if not keep_spam:
         spam, distinct = np.zeros((2, len(cells)), bool), reason == ""
-        words = SPAM_WORDS if spam_words is None else _phrases(spam_words)
+        words = SPAM_WORDS if spam_words is None else _phrases(spam_words, settings.encoding)
         spam[:, distinct] = find_spam(texts[distinct].tolist(), users[distinct].tolist(), words)
         drop("spam user", spam[1])
         drop("spam post", spam[0])
@@ -114,29 +153,39 @@ def prepare(
     marked = (found != "") | (named is None)
     wanted = set(users[keep_users | (marked & (reason == ""))]) - {""}
     drop("no product from this user", ~marked & ~pd.Series(users).isin(wanted).to_numpy())
-    if reason.all():
+    if (
+        named
+        and len(cells)
+        and (unused := set(named.names) - {n for each in set(found) for n in each.split("; ")})
+    ):
+        log.info(
+            f"No post names {', '.join(sorted(unused)[:20])}. A mention counts only if listed with its @."
+        )
+    if len(cells) and reason.all():
         tally = ", ".join(f"{why}: {count:,}" for why, count in Counter(reason).most_common())
         raise UserError(f"No post is left ({tally}). Check the products' names and the text column.")
 
-    posts = _with_ids(table, cells, settings).assign(
-        **({PRODUCT: found} if named else {}), **{MARKED: marked}
-    )
+    posts = _with_ids(table, cells).assign(**({PRODUCT: found} if named else {}), **{MARKED: marked})
     dropped = table.frame.assign(dropped_because=reason)[reason != ""]
+    # A new column of ids moves the others, so that their numbers no longer hold.
+    found_columns = {f"data.columns.{role}": str(column) for role, column in cells.columns.items()}
+    settings = reading_settings(flatten(overrides or {}) | found_columns)
     return Corpus(posts[reason == ""].reset_index(drop=True), dropped.reset_index(drop=True), settings)
 
 
-def _phrases(names: Names) -> Phrases:
+def _phrases(names: Names, encoding: str | None) -> Phrases:
     if isinstance(names, str | os.PathLike):
-        return read_phrases(Path(names).expanduser())
+        return read_phrases(local_path(names), encoding)
     return Phrases([name] for name in names)
 
 
 def _duplicates(cells: Cells) -> np.ndarray:
     """A user's text again, with one id or time or from five words on. A labelled or the first copy stays."""
     posts = pd.DataFrame(
-        {"user": cells.user, "text": [" ".join(text.split()) for text in cells.text]}, dtype=object
+        {"user": cells.user, "split": cells.split, "text": [" ".join(text.split()) for text in cells.text]},
+        dtype=object,
     )
-    long = posts["text"].map(lambda text: text.count(" ") >= 4)
+    long = posts["text"].map(lambda text: is_distinctive(text.split())).astype(bool)
     order = np.lexsort((cells.time, np.array(cells.label) == ""))
     again = posts.iloc[order].duplicated() & long
     for same in (pd.Series(cells.id, dtype=object).replace("", None), pd.Series(cells.time)):
@@ -144,9 +193,9 @@ def _duplicates(cells: Cells) -> np.ndarray:
     return again.sort_index().to_numpy()
 
 
-def _with_ids(table: Table, cells: Cells, settings: ConfigDict) -> pd.DataFrame:
+def _with_ids(table: Table, cells: Cells) -> pd.DataFrame:
     """A sheet needs ids. Those made here follow from the post alone, so they hold for a later export too."""
-    if "id" in find_columns(list(table.frame), settings.columns, (), table.name) or "id" in table.frame:
+    if "id" in cells.columns or "id" in table.frame:
         return table.frame
     ids = [f"p{digest(post)}" for post in zip(cells.user, cells.time.tolist(), cells.text, strict=True)]
     return pd.concat([pd.DataFrame({"id": ids}, table.frame.index, dtype=object), table.frame], axis=1)

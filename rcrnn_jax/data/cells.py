@@ -1,20 +1,33 @@
 """The cells of a table that have a role, checked and parsed, in the rows' order."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
+from rcrnn_jax.data.label_cells import MISSING, clean_labels
 from rcrnn_jax.data.times import parse_times
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.tables.columns import find_columns
-from rcrnn_jax.tables.table import Table
+from rcrnn_jax.tables import nested
+from rcrnn_jax.tables.columns import find_columns, listed
+from rcrnn_jax.tables.table import Table, cell_text, is_text, strings
 
 MAX_CHARACTERS = 100_000
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d|\d{16}\.0")
 _RETWEET = re.compile(r"\W{0,3}RT:? ?@\w", re.IGNORECASE)
+_NO_VALUE = MISSING | {
+    "N/A",
+    "None",
+    "NaT",
+    "[deleted]",
+    "[removed]",
+    "handle.invalid",
+}  # but for texts and labels
+Notes = Counter[str]  # how many rows each remark is true of
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +42,8 @@ class Cells:
     time: np.ndarray  # seconds; NaN for a blank
     timed: bool  # False: no post has a time, and the rows' order holds
     where: Callable[[int], str] = str
+    columns: Mapping[str, object] = field(default_factory=dict)  # by role
+    notes: Notes = field(default_factory=Counter)
 
     def __len__(self) -> int:
         return len(self.text)
@@ -43,22 +58,77 @@ def read_cells(
 ) -> Cells:
     """`settings` is config.data. Times are parsed if they order timelines, or if `dates` are wanted."""
     columns = find_columns(list(table.frame.columns), settings.columns, required, table.name)
-    blank = [""] * len(table.frame)
-    text = table.strings(columns["text"]) if "text" in columns else blank
-    ids, user, label, split = (
-        list(map(str.strip, table.strings(columns[role]))) if role in columns else blank
-        for role in ("id", "user", "label", "split")
+    if not ("user" in columns or dates):
+        columns.pop("time", None)
+    notes = Notes()
+    text, ids, user, label, split = (
+        read_role(table, columns, role, settings, notes) for role in ("text", "id", "user", "label", "split")
     )
-    if len(longest := max(text, key=len)) > MAX_CHARACTERS:
+    if len(longest := max(text, key=len, default="")) > MAX_CHARACTERS:
         raise UserError(
             f"{table.where(text.index(longest))}: the post has {len(longest):,} characters; the limit is "
             f"{MAX_CHARACTERS:,}. Shorten it, or look for a quote that was never closed."
         )
     refuse_rounded(user, "user", table.where, "Export the table again with that column as text")
+    notes["have no text"] += text.count("")
     time = np.full(len(text), np.nan)
-    if "time" in columns and ("user" in columns or dates):
-        time = parse_times(table.strings(columns["time"]), settings.date_order, table.where, witnesses)
-    return Cells(text, ids, user, label, split, time, not np.isnan(time).all(), table.where)
+    if "time" in columns:
+        written = read_role(table, columns, "time", settings, notes)
+        time = parse_times(written, settings.date_order, table.where, witnesses)
+    return Cells(text, ids, user, label, split, time, not np.isnan(time).all(), table.where, columns, notes)
+
+
+def read_role(
+    table: Table, columns: Mapping[str, object], role: str, settings: ConfigDict, notes: Notes
+) -> list[str]:
+    """A role's cells as text, blank where they have no value."""
+    if role not in columns:
+        return [""] * len(table.frame)
+    column = table.column(columns[role])
+    cells: list[Any] = strings(column) if is_text(column) else column.tolist()
+    several: dict[int, list[str]] = {}
+    for row in _not_plain(cells, role):
+        value = cells[row] if role == "text" and type(cells[row]) is str else nested.parsed(cells[row])
+        while isinstance(value, list) and len(value) < 2:
+            value = value[0] if value else None
+        if (
+            role == "label"
+            and isinstance(value, list)
+            and not any(isinstance(v, Mapping | list) for v in value)
+        ):
+            several[row], value = list(map(cell_text, value)), ""
+        if isinstance(value, Mapping | list) or (role == "user" and _is_written_object(value)):
+            if value:
+                raise UserError(_not_one_value(table.where(row), role, columns[role], cells[row]))
+            value = ""
+        cells[row] = cell_text(value)
+    if role == "text":
+        return cells
+    cells = list(map(str.strip, cells))
+    if role == "label":
+        return clean_labels(cells, several, settings, table.where, notes)
+    for word in _NO_VALUE.intersection(cells):
+        notes[f"have the {role} '{word}', which counts as blank"] += cells.count(word)
+        cells = ["" if cell == word else cell for cell in cells]
+    return cells
+
+
+def _not_plain(cells: list[Any], role: str) -> list[int]:
+    """The rows whose cell is no string, or may be a list or object that was saved as one."""
+    if role == "text":
+        return [row for row, cell in enumerate(cells) if type(cell) is not str]
+    return [row for row, cell in enumerate(cells) if type(cell) is not str or (cell and cell[0] in "[{")]
+
+
+def _is_written_object(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith(("{'", '{"')) and value.endswith("}")
+
+
+def _not_one_value(place: str, role: str, column: object, cell: Any) -> str:
+    paths = [path for path in nested.paths(cell, str(column)) if path != str(column)]
+    choice = f"Choose one of its paths with --config.data.columns.{role}=PATH: {listed(paths)}"
+    other = f"Name another column with --config.data.columns.{role}=NAME"
+    return f"{place}: the {role} column '{column}' holds a list or an object. {choice if paths else other}."
 
 
 def refuse_rounded(cells: list[str], role: str, where: Callable[[int], str], way_out: str) -> None:

@@ -1,5 +1,6 @@
 """A labelled table made ready to learn from."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,19 +10,21 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from rcrnn_jax.console import aligned, log
-from rcrnn_jax.data.cells import read_cells
+from rcrnn_jax.data.cells import Cells, read_cells
+from rcrnn_jax.data.copies import copy_keys
 from rcrnn_jax.data.folds import FEW_LABELS_FOLDS, Folds, draw_folds, too_few_to_split
 from rcrnn_jax.data.hashing import lottery
-from rcrnn_jax.data.labels import UNLABELLED, Classes, find_none, known_key, label_key, spellings
+from rcrnn_jax.data.labels import UNLABELLED, Classes, find_none, known_key, label_key, label_type, spellings
 from rcrnn_jax.data.posts import Posts, arrange
 from rcrnn_jax.data.seen import Seen
-from rcrnn_jax.data.splits import SPLITS, assign_splits, wordings
+from rcrnn_jax.data.splits import SPLITS, assign_splits
+from rcrnn_jax.data.summary import describe, note_missed_user, refuse_missed_context
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import BUILT_IN_CORPUS, digest
-from rcrnn_jax.tables.columns import SUGGESTED, find_columns
+from rcrnn_jax.tables.columns import COUNTING, SUGGESTED
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.sources import Source
-from rcrnn_jax.tables.table import Table
+from rcrnn_jax.tables.table import Options, Table
 
 _PAPER_LABELS = set("aidbun")
 _FEW_POSTS = 10
@@ -37,6 +40,7 @@ class Dataset:
     # A distribution for each training post, which adds up to its weight. Its label is the likeliest class,
     # and stands in for it with the methods and losses that take no distribution.
     taught: np.ndarray | None = None
+    label_type: str = "str"
     _memo: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -89,7 +93,8 @@ class Dataset:
 
     @cached_property
     def seen(self) -> Seen:
-        return Seen.of(self.splits["train"], list(self.withheld.values()))
+        train = self.posts[self.posts.split == "train"]  # with the none posts that thinning dropped
+        return Seen.of(train, self.classes.number(train.label)[0], list(self.withheld.values()))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -100,20 +105,22 @@ class Dataset:
 
 def load_dataset(source: Source | None, settings: ConfigDict, may_fold: bool = False) -> Dataset:
     """`settings` is config.data. Without a source, the built-in corpus."""
-    table = read_table(
-        BUILT_IN_CORPUS if source is None else source, settings.columns, settings.skip_bad_rows
-    )
+    table = read_table(BUILT_IN_CORPUS if source is None else source, Options.of(settings))
     if source is None:
         table = replace(table, name="The built-in corpus (model-written, model-labelled)")
-    return make_dataset(table, settings, may_fold)
+    if not len(table.frame):
+        raise UserError(f"{table.name} has no rows. Give a table of labelled posts.")
+    cells = read_cells(table, settings, ("text", "label"))
+    describe(table, cells)
+    note_missed_user(table, cells, settings)
+    refuse_missed_context(table, cells, settings, user=False)
+    return make_dataset(table, cells, settings, may_fold)
 
 
-def make_dataset(table: Table, settings: ConfigDict, may_fold: bool = False) -> Dataset:
+def make_dataset(table: Table, cells: Cells, settings: ConfigDict, may_fold: bool = False) -> Dataset:
     """Splits and thins the posts, and tells what it understood. `may_fold`: few labels get folds unasked."""
-    posts = arrange(read_cells(table, settings, ("text", "label")), settings.gap_days).posts
-    columns = find_columns(list(table.frame), settings.columns, (), table.name)
-    log.info(f"{table.name}: {len(posts):,} posts in {posts.starts.sum():,} timelines.")
-    log.info("Columns: " + ", ".join(f"{role} '{column}'" for role, column in columns.items()) + ".")
+    posts = _without_counting(arrange(cells, settings.gap_days).posts, table)
+    log.info(f"{len(posts):,} posts in {posts.starts.sum():,} timelines.")
 
     names = spellings(posts.label)
     left_out = {known_key(label, names, "data.leave_out") for label in settings.leave_out}
@@ -156,17 +163,37 @@ def make_dataset(table: Table, settings: ConfigDict, may_fold: bool = False) -> 
         raise UserError(f"No '{none}' post is left to train on. Add some, or raise data.keep_none.")
     order = sorted(trained, key=lambda name: (name == none, name.casefold()))
     classes = Classes(tuple(order), none is not None, tuple(names[key] for key in sorted(left_out)))
-    dataset = Dataset(splits, classes, posts, folds)
+    dataset = Dataset(
+        splits, classes, posts, folds, label_type=label_type(table.column(cells.columns["label"]))
+    )
     _describe(dataset, table)
     return dataset
+
+
+def _without_counting(posts: Posts, table: Table) -> Posts:
+    """A model that has learned the counting sheet would have no honest score or counts left."""
+    counting = table.drawn_for(COUNTING)[posts.row] & (posts.label != "")
+    if not counting.any():
+        return posts
+    label = np.where(counting, "", posts.label)
+    if not label.any():
+        raise UserError(
+            f"All the labels in {table.name} are from a counting sheet, which is for `evaluate` and "
+            "`report`. Train on the sheet from `rcrnn prepare --sheet`."
+        )
+    log.info(f"{counting.sum():,} labels are from a counting sheet, and are kept out of training.")
+    return replace(posts, label=label)
 
 
 def _with_suggested(splits: dict[str, Posts], label_of_row: np.ndarray) -> Posts:
     """The training posts with these labels too, but for copies of posts that are scored."""
     train, others = splits["train"], [posts for name, posts in splits.items() if name != "train"]
-    scored = {text for posts in others for text in wordings(posts[posts.label != ""])} - {""}
     label, found = train.label.copy(), np.flatnonzero(label_of_row[train.row] != "")
-    found = found[[text not in scored for text in wordings(train[found])]]
+    keys = copy_keys(
+        [*train.text[found], *(text for posts in others for text in posts.text[posts.label != ""])]
+    )
+    scored = set(keys[len(found) :]) - {""}
+    found = found[np.array([key not in scored for key in keys[: len(found)]], bool)]
     label[found] = label_of_row[train.row[found]]
     left = np.count_nonzero(label_of_row != "") - len(found)
     fate = f" {left:,} more share a user or text with a held-out post, and are not used." if left else ""
@@ -204,7 +231,13 @@ def _describe(dataset: Dataset, table: Table) -> None:
         [name or "(unlabelled)", *(f"{n:,}" for n in row)] for name, row in counts.items() if any(row)
     ]
     log.info("\n" + aligned(rows) + "\n")
-    log.info(f"None class: '{classes.none}'." if classes.has_none else "There is no none class.")
+    if classes.has_none:
+        log.info(f"None class: '{classes.none}'. Macro F1 leaves it out; data.none_label chooses another.")
+    else:
+        commonest = shlex.quote(f"--config.data.none_label={classes.names[dataset.class_counts.argmax()]}")
+        log.info(
+            f"There is no none class, so macro F1 is over all. To leave the commonest out, add {commonest}"
+        )
     if classes.left_out:
         log.info(f"Left out, and kept as context: {', '.join(classes.left_out)}.")
     if unseen := names[len(classes.names) :]:

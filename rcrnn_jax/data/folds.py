@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from rcrnn_jax.console import log
+from rcrnn_jax.data.copies import copy_keys
 from rcrnn_jax.data.hashing import lottery
 from rcrnn_jax.data.posts import Posts
-from rcrnn_jax.data.splits import groups, without_copies, wordings
+from rcrnn_jax.data.splits import groups, without_copies
 from rcrnn_jax.errors import UserError
 
 FEW_LABELS_FOLDS = 5
@@ -36,12 +37,12 @@ def too_few_to_split(posts: Posts, none: str | None) -> bool:
     counts = pd.Series(posts.label).value_counts().drop(["", none], errors="ignore")
     if posts.split.any() or counts.sum() > _FEW_LABELS or counts.min() >= _FEW_OF_A_CLASS:
         return False
-    return len(set(groups(posts, wordings(posts))[posts.label != ""])) >= 2 * FEW_LABELS_FOLDS
+    return len(set(groups(posts, copy_keys(posts.text))[posts.label != ""])) >= 2 * FEW_LABELS_FOLDS
 
 
 def draw_folds(posts: Posts, count: int, seed: int, none: str | None) -> tuple[Folds, Posts]:
     """The folds, and the posts that they score. Users are dealt in turn, by their rarest class."""
-    wording, labelled = wordings(posts), posts.label != ""
+    wording, labelled = copy_keys(posts.text), posts.label != ""
     group, names = pd.factorize(groups(posts, wording), sort=True)
     label, _ = pd.factorize(posts.label[labelled], sort=True)
     rank = np.bincount(label).argsort(kind="stable").argsort()

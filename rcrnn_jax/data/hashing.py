@@ -8,8 +8,15 @@ import numpy as np
 
 def hashes(keys: Iterable[str], size: int = 8) -> np.ndarray:
     """Of `size` bytes each."""
-    each = (hashlib.blake2b(key.encode(errors="replace"), digest_size=size).digest() for key in keys)
-    return np.frombuffer(b"".join(each), f"<u{size}")
+    return np.frombuffer(b"".join([_digest(key, size) for key in keys]), f"<u{size}")
+
+
+def hash_of(key: str) -> int:
+    return int.from_bytes(_digest(key, 8), "little")
+
+
+def _digest(key: str, size: int) -> bytes:
+    return hashlib.blake2b(key.encode(errors="replace"), digest_size=size).digest()
 
 
 def tickets(keys: Iterable[str], seed: int) -> np.ndarray:

@@ -3,21 +3,27 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from rcrnn_jax.data.scripts import few_marks
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.tables.table import cell_text
 
 MAX_CLASSES = 1000
 UNLABELLED = -1
+_NONE_NAMES = frozenset({"n", "none", "other"})
+_YES_AND_NO = (("true", "false"), ("1", "0"), ("1", "-1"), ("t", "f"))
+_NEGATION = re.compile(r"(?:not?|non)[\s_-]?(.+)")
 
 
 def label_key(label: str) -> str:
     """What the spellings of one class share: 'B', 'b' and ' B '; '1' and '1.0'."""
-    key = " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    key = " ".join(unicodedata.normalize("NFC", few_marks(label)).casefold().split())
     return re.sub(r"^(-?\d+)\.0$", r"\1", key)
 
 
@@ -38,12 +44,29 @@ def spellings(cells: Iterable[str]) -> dict[str, str]:
 def find_none(names: dict[str, str], chosen: str | None) -> str | None:
     """The key of the none class. `chosen` is data.none_label: '' says that there is none."""
     if chosen is None:
-        found = [key for key in ("n", "none", "other") if key in names]
+        found = sorted(_NONE_NAMES.intersection(names))
         if len(found) > 1:
             listed = " and ".join(f"'{names[key]}'" for key in found)
-            raise UserError(f"{listed} could each be the none class. Choose with --config.data.none_label.")
-        return found[0] if found else None
+            raise UserError(
+                f"{listed} could each be the none class. Choose with --config.data.none_label=LABEL."
+            )
+        return found[0] if found else _negative(set(names))
     return known_key(chosen, names, "data.none_label") if chosen else None
+
+
+def has_none(keys: set[str]) -> bool:
+    return bool(keys & _NONE_NAMES or _negative(keys))
+
+
+def _negative(keys: set[str]) -> str | None:
+    """The answer no, where the labels answer a question: yes and no, 1 and 0, `spam` and `not spam`."""
+    if {"yes", "no"} <= keys:
+        return "no"
+    for key, other in (sorted(keys), sorted(keys, reverse=True)) if len(keys) == 2 else ():
+        negated = _NEGATION.fullmatch(key)
+        if (other, key) in _YES_AND_NO or (negated and negated[1] == other):
+            return key
+    return None
 
 
 def known_key(label: str, names: dict[str, str], setting: str) -> str:
@@ -52,6 +75,27 @@ def known_key(label: str, names: dict[str, str], setting: str) -> str:
             f"{setting} names '{label}', but the labels are: {', '.join(sorted(names.values()))}."
         )
     return label_key(label)
+
+
+def label_type(values: Iterable[Any]) -> str:
+    """Whether labels were given as `int`, `float` or `bool`, or else as `str`."""
+    kind = pd.api.types.infer_dtype([value for value in values if cell_text(value)])
+    return {"integer": "int", "floating": "float", "mixed-integer-float": "float", "boolean": "bool"}.get(
+        kind, "str"
+    )
+
+
+def typed(names: Sequence[str], kind: str) -> list[Any]:
+    """The classes' names in the type that labels were given in, if all have it."""
+    parse: Any = {
+        "int": int,
+        "float": float,
+        "bool": lambda name: bool(("false", "true").index(name.lower())),
+    }
+    try:
+        return list(map(parse.get(kind, str), names))
+    except ValueError:
+        return list(names)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,7 @@ from rcrnn_jax.console import log
 from rcrnn_jax.data.cells import Cells
 from rcrnn_jax.data.labels import label_key
 from rcrnn_jax.data.times import DAY
-
-_DEV_NAMES = ("val", "valid", "validation", "development")
-_SPLIT_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(_DEV_NAMES, "dev")
+from rcrnn_jax.tables.sources import SPLIT_NAMES
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +82,7 @@ def arrange(cells: Cells, gap_days: float) -> Arranged:
     order, part, splits = order[by_split], part[by_split], splits[by_split]
     ends = (np.diff(owner[order]) != 0) | (np.diff(part) != 0) | (np.diff(time[order]) > gap_days * DAY)
 
-    timeline = np.r_[0, ends.cumsum()]
+    timeline = np.r_[0, ends.cumsum()][: len(order)]
     posts = Posts(_array(text)[order], timeline, _array(user)[order], _array(label)[order], splits, order)
     place = np.empty(len(text), int)
     place[order] = np.arange(len(order))
@@ -101,14 +99,21 @@ def _codes(strings: Sequence[str] | np.ndarray) -> np.ndarray:
 
 
 def _merge_repeats(cells: Cells) -> tuple[np.ndarray, list[str]]:
-    """The row that stands for each row. Of the rows with one id, user and text, a labelled one does."""
+    """The row that stands for each row. Of the rows with one id, user and text, a labelled one does.
+
+    Rows of different splits are different posts, since each split's file may count its ids from 1.
+    """
     ids, labels, original = cells.id, cells.label, np.arange(len(cells))
     if not any(ids) or len(set(ids)) == len(ids):
         return original, labels
-    copies: dict[tuple[str, str, str], list[int]] = {}
-    for row, post in enumerate(zip(ids, cells.user, cells.text, strict=True)):
+    posts = list(zip(ids, cells.user, cells.text, strict=True))
+    some_split = {post: split for post, split in zip(posts, cells.split, strict=True) if split}
+    copies: dict[tuple[str, ...], list[int]] = {}
+    for row, post in enumerate(posts):
         if post[0]:
-            copies.setdefault(post, []).append(row)
+            copies.setdefault((*post, split_name(cells.split[row] or some_split.get(post, ""))), []).append(
+                row
+            )
     labels, conflicts = list(labels), []
     for rows in (rows for rows in copies.values() if len(rows) > 1):
         original[rows] = kept = next((row for row in rows if labels[row]), rows[0])
@@ -134,9 +139,13 @@ def _settle_ties(
     order[tied] = sorted(order[tied], key=lambda r: (owner[r], time[r], len(ids[r]), ids[r], texts[r]))
 
 
+def split_name(cell: str) -> str:
+    return SPLIT_NAMES.get(cell.casefold(), cell.casefold())
+
+
 def _fill_splits(cells: list[str], owner: np.ndarray) -> np.ndarray:
     """Standard split names. A blank takes that of the user's next post with one, or else of the last."""
-    name = {cell: _SPLIT_NAMES.get(cell.casefold(), cell.casefold()) for cell in set(cells)}
+    name = {cell: split_name(cell) for cell in set(cells)}
     splits = _array([name[cell] for cell in cells])
     if "" in name and len(name) > 1:
         given = pd.Series(np.where(splits == "", np.nan, np.arange(len(splits))))

@@ -6,37 +6,76 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from rcrnn_jax.console import log
-from rcrnn_jax.data.cells import read_cells
+from rcrnn_jax.data.cells import Cells
 from rcrnn_jax.data.dataset import make_dataset
 from rcrnn_jax.data.labels import UNLABELLED, Classes
 from rcrnn_jax.data.posts import Posts, arrange
+from rcrnn_jax.data.seen import Seen
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.tables.columns import SUGGESTED
+from rcrnn_jax.tables.columns import COUNTING, SUGGESTED
 from rcrnn_jax.tables.table import Table
 
 
-def posts_to_score(table: Table, settings: ConfigDict, split: str | None, classes: Classes) -> Posts:
-    """`settings` is the model's config.data. A split that the table lacks is drawn as training draws it."""
-    posts = arrange(read_cells(table, settings, ("text", "label")), settings.gap_days).posts
-    split = split or ("test" if (posts.split == "test").any() else "all")
-    if settings.folds > 1 and (split == "dev" or (split == "test" and split not in posts.split)):
-        raise UserError(
-            f"The model was cross-validated and then fitted on all labels, so it has no {split} split. "
-            "Its scores are in metrics.json; evaluate it on new labels."
+def posts_to_score(
+    table: Table, cells: Cells, settings: ConfigDict, split: str | None, classes: Classes, seen: Seen
+) -> Posts:
+    """The timelines to tag, with a label on each post that counts. `settings` is the model's config.data."""
+    posts = arrange(cells, settings.gap_days).posts
+    counting = table.drawn_for(COUNTING)[posts.row] & (posts.label != "")
+    if split is None and counting.any():
+        posts, which = replace(posts, label=np.where(counting, posts.label, "")), "the counting sheet"
+    else:
+        name = split or ("test" if (posts.split == "test").any() else "all")
+        posts, which = (
+            _split(posts, name, table, cells, settings),
+            "any split" if name == "all" else f"the {name} split",
         )
-    if split in posts.split:
-        posts = posts[posts.split == split]
-    elif split != "all":
-        posts = make_dataset(table, settings).splits.get(split, posts[:0])
-    if (suggested := table.drawn_for(SUGGESTED)[posts.row] & (posts.label != "")).any():
-        log.info(f"{suggested.sum():,} labelled posts were suggested by a model, and are not scored.")
-        posts = replace(posts, label=np.where(suggested, "", posts.label))
+    suggested = table.drawn_for(SUGGESTED)[posts.row]
+    posts = _without(posts, suggested, "were suggested by a model")
+    if not (classes.number(posts.label)[0] != UNLABELLED).any():
+        raise UserError(f"{table.name} has no labelled posts in {which}. Choose another with --split.")
+
+    labelled = np.flatnonzero(classes.number(posts.label)[0] != UNLABELLED)
+    found, learned = seen.find(posts[labelled]), np.zeros(len(posts), bool)
+    learned[labelled] = found.learned & ~found.withheld_text  # a given test split stands, with its copies
+    if split in ("train", "all"):
+        log.info(f"The model has learned {learned.sum():,} of these posts, or copies of them.")
+    elif learned.sum() == len(labelled):
+        raise UserError(
+            f"The model has learned all the labelled posts in {which} of {table.name}, so a score on them "
+            "would flatter it. Evaluate it on new labels, or score these all the same with --split all."
+        )
+    else:
+        posts = _without(posts, learned, "or their copies were trained on (--split all scores them too)")
 
     gold, names = classes.number(posts.label)
-    if not (count := (gold != UNLABELLED).sum()):
-        raise UserError(f"{table.name} has no labelled posts in the split '{split}'. Choose with --split.")
-    which = "whether or not the model was trained on them" if split == "all" else f"the {split} split"
-    log.info(f"Scoring {count:,} labelled posts, {which}.")
+    if (gold[gold != UNLABELLED] >= len(classes.names)).all():
+        raise UserError(
+            f"The labels in {table.name} are {', '.join(names[len(classes.names) :])}, but the model's "
+            f"classes are {', '.join(classes.names)}. Rename the labels, or check the label column."
+        )
+    log.info(f"Scoring {(gold != UNLABELLED).sum():,} labelled posts of {which}.")
     if unseen := names[len(classes.names) :]:
         log.info(f"The model has no class {', '.join(unseen)}: such posts count as errors.")
     return posts
+
+
+def _split(posts: Posts, name: str, table: Table, cells: Cells, settings: ConfigDict) -> Posts:
+    """A split that the table lacks is drawn as training draws it."""
+    if settings.folds > 1 and (name == "dev" or (name == "test" and name not in posts.split)):
+        raise UserError(
+            f"The model was cross-validated and then fitted on all labels, so it has no {name} split. "
+            "Its scores are in metrics.json; evaluate it on new labels, without --split."
+        )
+    if name == "all":
+        return posts
+    if name in posts.split:
+        return posts[posts.split == name]
+    return make_dataset(table, cells, settings).splits.get(name, posts[:0])
+
+
+def _without(posts: Posts, which: np.ndarray, reason: str) -> Posts:
+    """They stay as context."""
+    if count := (which & (posts.label != "")).sum():
+        log.info(f"{count:,} labelled posts are not scored, since they {reason}.")
+    return replace(posts, label=np.where(which, "", posts.label))

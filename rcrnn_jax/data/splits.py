@@ -1,12 +1,12 @@
 """Dividing posts into train, dev and test without letting one leak into another."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from rcrnn_jax.console import log
+from rcrnn_jax.data.copies import copy_keys
 from rcrnn_jax.data.hashing import lottery
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.errors import UserError
@@ -14,8 +14,6 @@ from rcrnn_jax.tables.table import Table
 
 SPLITS = ("train", "dev", "test")
 _HELD_OUT_SHARE = 0.1
-_NOT_WORDING = re.compile(r"\brt\b|@\w+|https?://\S+")
-_WORD = re.compile(r"\w+")
 
 
 def assign_splits(posts: Posts, table: Table, seed: int, none: str | None, folded: bool) -> Posts:
@@ -28,10 +26,11 @@ def assign_splits(posts: Posts, table: Table, seed: int, none: str | None, folde
         for post in np.flatnonzero(~np.isin(split, SPLITS) & (labelled | (split != ""))):
             raise UserError(
                 f"{table.where(posts.row[post])}: the split is '{split[post]}', not train, dev or test. "
-                "Mend it, or let the splits be drawn with --config.data.columns.split=''."
+                "Mend it, give the held-out files with --dev and --test, or let the splits be drawn with "
+                "--config.data.columns.split=''."
             )
     split[(split == "") | (folded & (split == "dev"))] = "train"
-    worded = wordings(posts)
+    worded = copy_keys(posts.text)
     drawn = [] if folded or (labelled & (split == "dev")).any() else ["dev"] if given else ["test", "dev"]
     if drawn:
         pool = np.flatnonzero(split == "train")
@@ -50,7 +49,7 @@ def assign_splits(posts: Posts, table: Table, seed: int, none: str | None, folde
             fate = "the given split stands, so they are scored"
             log.info(f"{count:,} {name} posts are copies of training posts; {fate}.")
     if shared := len(set(posts.user[split == "train"]) & set(posts.user[split != "train"]) - {""}):
-        log.info(f"{shared:,} users have posts both in train and in dev or test.")
+        log.info(f"{shared:,} users' names occur both in train and in dev or test. No timeline joins them.")
     return replace(posts, split=split, label=label)
 
 
@@ -59,19 +58,13 @@ def without_copies(labels: np.ndarray, copied: np.ndarray, none: str | None, spl
     left = np.where(copied, "", labels)
     hopeless = not set(left) - {"", none}
     if count := copied.sum():
-        fate = "no others are left, so the score flatters" if hopeless else "they are not scored"
+        fate = (
+            "no others are left, so the score is for new users and not for new texts"
+            if hopeless
+            else "they are not scored"
+        )
         log.info(f"{count:,} {split} posts are copies of training posts; {fate}.")
     return labels if hopeless else left
-
-
-def wordings(posts: Posts) -> np.ndarray:
-    return np.array([wording(text) for text in posts.text], dtype=object)
-
-
-def wording(text: str) -> str:
-    """What copies and retweets of a text share, even when cut short; '' under five words."""
-    words = _WORD.findall(_NOT_WORDING.sub(" ", text.casefold()))
-    return " ".join(words)[:100] if len(words) >= 5 else ""
 
 
 def groups(posts: Posts, worded: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Times as exports write them, turned into seconds."""
 
 import re
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,11 +11,32 @@ from rcrnn_jax.errors import UserError
 
 DAY = 86_400
 _EXCEL_EPOCH = -25_569 * DAY
+_YEAR_1989, _YEAR_2200 = 6e8, 7.26e9  # in seconds
 _ISO = r"\d{4}-|(?:19|20)\d{6}(?:T|$)"
+_COMPACT = r"^((?:19|20)\d\d[01]\d[0-3]\d)[ _-]?([012]\d)([0-5]\d)?([0-5]\d)?(?:\.?(\d{3})|\.0)?$"
 _NUMERIC_DATE = re.compile(r"(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})\b(.*)", re.DOTALL)
-# Nothing is guessed: a time needs a year, and a zone's name other than UTC can mean several offsets.
 _HAS_YEAR = r"\d{4}|\d[ -][A-Za-z]{3}[ -]\d\d"
-_ZONE_NAME = r"\b(?!UTC|GMT|SAT|OCT|SEPT|AUGUST)[A-Z]{2,4}T\b"
+# Hours ahead of UTC. A name that several zones use, such as CST or IST, is refused.
+_ZONES = {
+    "UTC": 0,
+    "GMT": 0,
+    "UT": 0,
+    "WET": 0,
+    "WEST": 1,
+    "BST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+    "EEST": 3,
+}
+_ZONES |= {"MEZ": 1, "MESZ": 2, "SAST": 2, "MSK": 3, "HKT": 8, "SGT": 8, "AWST": 8, "JST": 9, "KST": 9}
+_ZONES |= {"AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "BRT": -3, "HST": -10, "AKST": -9, "AKDT": -8}
+_ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONE = re.compile(rf"(?<![a-z])({'|'.join(_ZONES)})(?: ?([+-])(\d\d?):?(\d\d)?)?\b", re.IGNORECASE)
+_ZONE_IN_WORDS = re.compile(r"(?<=[+-]\d\d\d\d) (?:\([^()]*\)|[A-Z]{2,5})$")  # as JavaScript and Go add it
+_UNKNOWN_ZONE = (
+    r"(?i)\d:\d\d.*\b(?!(?:am|pm|z|t|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\b)[a-z]{1,5}\b"
+)
 
 
 def witnesses(cells: Sequence[str]) -> list[str]:
@@ -37,9 +59,10 @@ def parse_times(
     seconds = pd.Series(np.nan, texts.index)
     parsers: tuple[Callable[[pd.Series], pd.Series], ...] = (
         lambda rest: _with_format(rest[rest.str.match(_ISO)], "ISO8601"),
+        _compact,
         _numbers,
         lambda rest: _with_format(rest[rest.str.match("[A-Z]")], "%a %b %d %H:%M:%S %z %Y"),
-        lambda rest: _spelled_out(_year_first(rest, date_order, where)),
+        lambda rest: _spelled_out(_year_first(rest, date_order, where).map(_with_offset)),
     )
     for parser in parsers:
         rest = texts[seconds.isna() & (texts != "")]
@@ -59,8 +82,26 @@ def _with_format(texts: pd.Series, pattern: str) -> pd.Series:
     return (times - pd.Timestamp("1970-01-01", tz="UTC")).dt.total_seconds()
 
 
+def _compact(texts: pd.Series) -> pd.Series:
+    """Such as 20240304153000. Ten digits are seconds since 1970, unless those would lie in the future."""
+    parts = texts[texts.str.startswith(("19", "20"))].str.extract(_COMPACT).dropna(subset=0)
+    parts = parts[parts[2].notna() | ((parts[0] + parts[1]).astype(float) > time.time() + DAY)].fillna("00")
+    return _with_format(parts[0] + "T" + parts[1] + parts[2] + parts[3] + "." + parts[4], "ISO8601")
+
+
+def _with_offset(text: str) -> str:
+    """Writes a zone as its offset. Left to pandas, UTC+8 would lie west of Greenwich."""
+
+    def offset(zone: re.Match[str]) -> str:
+        name, sign, hours, minutes = zone.groups()
+        return f" {sign}{hours:0>2}{minutes or '00'}" if sign else f" {_ZONES[name.upper()]:+03}00"
+
+    return _ZONE.sub(offset, _ZONE_IN_WORDS.sub("", text))
+
+
 def _spelled_out(texts: pd.Series) -> pd.Series:
-    return _with_format(texts[texts.str.contains(_HAS_YEAR) & ~texts.str.contains(_ZONE_NAME)], "mixed")
+    """Nothing is guessed: a time needs a year, and a zone must be known."""
+    return _with_format(texts[texts.str.contains(_HAS_YEAR) & ~texts.str.contains(_UNKNOWN_ZONE)], "mixed")
 
 
 def _values(texts: pd.Series) -> pd.Series:
@@ -70,11 +111,17 @@ def _values(texts: pd.Series) -> pd.Series:
 
 
 def _numbers(texts: pd.Series) -> pd.Series:
-    """Excel's days, or seconds, milli-, micro- or nanoseconds since 1970, told apart by their size."""
+    """Excel's days, or seconds, milli-, micro- or nanoseconds since 1970, told apart by their size.
+
+    Numbers that are all too small for dates only give an order, and so share one unit.
+    """
     values = _values(texts)
-    if (largest := values.abs().max()) < 1e5:
-        return (values * DAY + _EXCEL_EPOCH).round(3)
-    return values / 1000 ** sum(largest > limit for limit in (1e11, 1e14, 1e17))
+    sizes = values.abs()
+    if sizes.max() < _YEAR_1989:
+        sizes[:] = sizes.max()
+    seconds = values / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], sizes)
+    seconds = seconds.where(sizes >= 1e5, (values * DAY + _EXCEL_EPOCH).round(3))
+    return seconds[seconds < _YEAR_2200]
 
 
 def _year_first(texts: pd.Series, date_order: str, where: Callable[[int], str]) -> pd.Series:
@@ -92,6 +139,6 @@ def _year_first(texts: pd.Series, date_order: str, where: Callable[[int], str]) 
     texts = texts.copy()
     for row, date in dates.items():
         day, month = (date[1], date[2]) if date_order == "day_first" else (date[2], date[1])
-        year = date[3] if len(date[3]) == 4 else f"20{date[3]}"
-        texts[row] = f"{year}-{month:0>2}-{day:0>2}{date[4]}" if int(month) <= 12 else ""
+        century = "" if len(date[3]) == 4 else "19" if date[3] >= "69" else "20"  # as POSIX has it
+        texts[row] = f"{century}{date[3]}-{month:0>2}-{day:0>2}{date[4]}" if int(month) <= 12 else ""
     return texts

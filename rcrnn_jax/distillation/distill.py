@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from rcrnn_jax import provenance
 from rcrnn_jax.config import flatten, get_config
 from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
@@ -19,14 +20,16 @@ from rcrnn_jax.distillation.lessons import Lesson, teach
 from rcrnn_jax.distillation.material import Material, gather
 from rcrnn_jax.distillation.side_by_side import side_by_side
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import exclusively
+from rcrnn_jax.files import exclusively, local_path
 from rcrnn_jax.methods import find_method
 from rcrnn_jax.methods.base import Hardware, probabilities
 from rcrnn_jax.presets import PRESETS, STUDENT
-from rcrnn_jax.runs import RunFolder, Sources, effective_settings, fit_one, make_tagger, train_on
+from rcrnn_jax.run_folder import OldResults, RunFolder, Sources
+from rcrnn_jax.runs import effective_settings, fit_one, make_tagger, train_on
 from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tagger import Tagger, load
 
+_TEACHER, _UNDISTILLED = "teacher", "undistilled"  # folders in the workdir
 MINUTES = 20.0
 TEMPERATURE = 1.5  # softens the teacher's scores, which shows the student more of the runners-up
 
@@ -39,6 +42,7 @@ def distill(
     *,
     labels: Source | None = None,
     minutes: float = MINUTES,
+    old_results: OldResults = None,
 ) -> Tagger:
     """Teaches a fast model to score posts as the teacher does. `minutes` limits the teacher's scoring.
 
@@ -46,10 +50,13 @@ def distill(
     """
     if not minutes > 0:
         raise UserError(f"The time budget is {minutes} minutes, but must be above 0.")
-    original = None if isinstance(teacher, Tagger) else RunFolder(Path(teacher)).read_sources()
+    workdir = workdir and local_path(workdir)
+    original, vectors = (
+        (None, None) if isinstance(teacher, Tagger) else RunFolder(local_path(teacher)).read_sources()
+    )
     teacher, overrides = teacher if isinstance(teacher, Tagger) else load(teacher), flatten(overrides or {})
     reading = {key: value for key, value in overrides.items() if key.startswith("data.")}
-    own = _reading_of_text(teacher.config) | overrides
+    own = _reading_of_text(teacher.config, vectors) | overrides
     window = get_config("fast", STUDENT | own).train.window
     material = gather(teacher, Sources(data, labels), original, reading, window)
     own |= flatten(material.settings, "data.")
@@ -58,18 +65,23 @@ def distill(
         config.ensemble.thresholds, config.train.patience = False, 0
 
     with tempfile.TemporaryDirectory() if workdir is None else nullcontext(workdir) as place:
-        folder = RunFolder(Path(place))
+        folder = RunFolder(Path(place), (_TEACHER, _UNDISTILLED))
         with exclusively(folder.path):
             inputs = {"teacher": teacher.fingerprint, "data": material.fingerprint}
-            folder.claim({"settings": effective_settings(config), "inputs": inputs})
+            identity = {"settings": effective_settings(config), "inputs": inputs}
+            record = provenance.record(find_method(config.method).hardware(config))
+            folder.claim(identity, record["source"], old_results)
+            if not folder.is_finished:
+                folder.begin(identity, record)
             others = (
                 {"undistilled": _undistilled(material.labelled, own, folder)} if material.labelled else {}
             )
-            lessons = teach(teacher, material.pool, material.learned, folder.path / "teacher", minutes)
+            lessons = teach(teacher, material.pool, material.learned, folder.path / _TEACHER, minutes)
             count = sum(len(lesson.posts) for lesson in lessons)
             if folder.is_finished and (done := load(folder.path)).metrics["distillation"]["posts"] >= count:
                 log.info(f"The run in {folder.path} is already finished.")
                 return done
+            folder.begin(identity, record)
             student = _student(config, teacher, material, lessons, folder)
             student.metrics["distillation"] = {
                 "posts": count,
@@ -82,10 +94,11 @@ def distill(
             return student
 
 
-def _reading_of_text(teacher: ConfigDict) -> dict[str, Any]:
+def _reading_of_text(teacher: ConfigDict, source: str | None) -> dict[str, Any]:
     """Vectors that were chosen for the teacher, as for the posts' language, hold for the student too."""
     chosen = teacher.method == "network" and teacher.vectors.source != PRESETS["best"]["vectors.source"]
-    return flatten(teacher.text, "text.") | (flatten(teacher.vectors, "vectors.") if chosen else {})
+    vectors = flatten(teacher.vectors, "vectors.") | ({"vectors.source": source} if source else {})
+    return flatten(teacher.text, "text.") | (vectors if chosen else {})
 
 
 def _undistilled(dataset: Dataset, own: dict[str, Any], folder: RunFolder) -> Tagger:
@@ -93,7 +106,10 @@ def _undistilled(dataset: Dataset, own: dict[str, Any], folder: RunFolder) -> Ta
     network = {
         key: value for key, value in own.items() if not key.startswith(("train.", "loss.", "ensemble."))
     }
-    return train_on(dataset, get_config("fast", network), RunFolder(folder.path / "undistilled"), Hardware())
+    # What other code has left here, the student's folder has already set aside or accepted.
+    return train_on(
+        dataset, get_config("fast", network), RunFolder(folder.path / _UNDISTILLED), Hardware(), "accept"
+    )
 
 
 def _student(
@@ -108,7 +124,7 @@ def _student(
     }
     posts, ends = Posts.joined(list(splits.values())), np.cumsum([0, *map(len, splits.values())])
     splits = {name: posts[start:end] for name, start, end in zip(splits, ends, ends[1:], strict=False)}
-    dataset = Dataset(splits, teacher.classes, posts, taught=taught)
+    dataset = Dataset(splits, teacher.classes, posts, taught=taught, label_type=teacher.label_type)
     method = find_method(config.method)(config, dataset)
     fit = fit_one(method, folder, Hardware(), f"{len(taught)}-posts")
     # Without labels to calibrate on, its scores are taken for what they imitate.

@@ -10,11 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file
 
 from rcrnn_jax.console import log, progress_bar
 from rcrnn_jax.data.posts import Posts, ranges
-from rcrnn_jax.files import digest, write_arrays
+from rcrnn_jax.files import digest, read_arrays, write_arrays
 from rcrnn_jax.methods.base import probabilities
 from rcrnn_jax.tagger import Tagger
 
@@ -47,7 +46,7 @@ def teach(teacher: Tagger, pool: Posts, learned: np.ndarray, folder: Path, minut
                 write_arrays(
                     path, {"logits": logits.astype(np.float32), "seconds": time.perf_counter() - began}
                 )
-            saved = load_file(path)
+            saved = read_arrays(path)
             lessons.append(Lesson(posts, saved["logits"], saved["seconds"].item()))
             originals += [probabilities(saved["logits"])] * original
             count, seconds = count + len(posts), seconds + lessons[-1].seconds

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import reading_settings
+from rcrnn_jax.config import READING_KEYS, changed
 from rcrnn_jax.console import log
-from rcrnn_jax.curation.labels import with_labels
-from rcrnn_jax.data.cells import read_cells
 from rcrnn_jax.data.dataset import Dataset, make_dataset
+from rcrnn_jax.data.labels import UNLABELLED
 from rcrnn_jax.data.posts import Posts, arrange
 from rcrnn_jax.data.seen import Seen, text_hashes
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest
-from rcrnn_jax.runs import Sources
+from rcrnn_jax.run_folder import Sources
 from rcrnn_jax.tagger import Tagger
 from rcrnn_jax.training.packing import cut_windows
 
@@ -47,7 +46,10 @@ def gather(
     settings, posts, dataset = _read(teacher, given, overrides)
     if dataset is None and original:
         log.info("These posts have no labels, so the teacher's own table is read too.")
-        settings, own, dataset = _read(teacher, original, {})
+        as_trained = {
+            key: value for key, value in changed(teacher.config).items() if key.startswith(READING_KEYS)
+        }
+        settings, own, dataset = _read(teacher, original, as_trained)
         posts = Posts.joined([own, posts[~np.isin(text_hashes(posts.text), text_hashes(own.text))]])
     held_out = dataset.withheld if dataset else {}
     scored = {
@@ -55,8 +57,9 @@ def gather(
     }
 
     posts = posts[~np.isin(posts.split, ("dev", "test"))]
-    seen = teacher.seen | Seen.of(replace(posts, label=np.full(len(posts), "")), list(scored.values()))
-    learned, withheld = seen.sort(posts)
+    seen = teacher.seen | Seen.of(posts, np.full(len(posts), UNLABELLED), list(scored.values()))
+    found = seen.find(posts)
+    learned, withheld = found.learned, found.withheld
     if withheld.any():
         log.info(f"{withheld.sum():,} more posts share a text or user with dev or test, and are not taught.")
     posts, learned = posts[~withheld], learned[~withheld]
@@ -77,17 +80,17 @@ def _read(
     teacher: Tagger, sources: Sources, overrides: Mapping[str, Any]
 ) -> tuple[ConfigDict, Posts, Dataset | None]:
     """The table is split as the teacher's was, but none of it is thinned."""
-    table = with_labels(sources.data, sources.labels, reading_settings(overrides, teacher.config))
-    settings = ConfigDict(teacher.settings_for(list(table.frame), overrides))
+    table, frozen, cells = teacher.read(sources.data, sources.labels, overrides, ("text",))
+    settings = ConfigDict(frozen)
     settings.keep_none = settings.max_none_share = 1.0
-    if not any((cells := read_cells(table, settings, ("text",))).label):
+    if not any(cells.label):
         return settings, arrange(cells, settings.gap_days).posts, None
-    dataset = make_dataset(table, settings, may_fold=True)
+    dataset = make_dataset(table, cells, settings, may_fold=True)
     return settings, dataset.posts, dataset
 
 
 def _unlearned(posts: Posts, teacher: Tagger, split: str) -> Posts:
-    learned, withheld = teacher.seen.sort(posts)
-    if (known := learned & ~withheld & (posts.label != "")).any():
+    found = teacher.seen.find(posts)
+    if (known := found.learned & ~found.withheld & (posts.label != "")).any():
         log.info(f"The teacher was trained on {known.sum():,} of the {split} posts, so they are not scored.")
     return replace(posts, label=np.where(known, "", posts.label))

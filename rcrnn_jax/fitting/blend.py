@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import flatten, from_settings
+from rcrnn_jax.config import from_settings, without_paths
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.files import read_json, write_json
@@ -65,7 +65,9 @@ class Blend(Model):
         return sum(voter.model.parameter_count for voter in self.voters)
 
     def save(self, folder: Path, shared: Path | None) -> None:
-        voters = [{"name": v.name, "weight": v.weight, "config": flatten(v.config)} for v in self.voters]
+        voters = [
+            {"name": v.name, "weight": v.weight, "config": without_paths(v.config)} for v in self.voters
+        ]
         write_json(folder / "blend.json", {"offsets": self.offsets.tolist(), "voters": voters})
         for voter in self.voters:
             voter.model.save(folder / voter.name, shared or folder)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file
 
 from rcrnn_jax.data.labels import UNLABELLED
-from rcrnn_jax.files import write_arrays
+from rcrnn_jax.files import read_arrays, write_arrays
 from rcrnn_jax.methods.base import probabilities
 
 _BIAS_PENALTY = 0.05  # keeps the fit finite for a class without posts
@@ -43,7 +42,7 @@ class Calibration:
 
     @staticmethod
     def load(folder: Path) -> "Calibration":
-        return Calibration(**load_file(folder / "calibration.safetensors"))
+        return Calibration(**read_arrays(folder / "calibration.safetensors"))
 
 
 def calibrate(logits: np.ndarray, gold: np.ndarray) -> Calibration:

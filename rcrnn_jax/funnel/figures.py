@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from rcrnn_jax.funnel.counts import Tallies, corrected, count
 from rcrnn_jax.funnel.tagged import Tagged
 
+FEWEST_SAMPLED = 30  # labels that a group needs before its estimate is its own
 _PAIR = ["user", "product"]
 
 
@@ -66,26 +68,35 @@ def moves(tagged: Tagged) -> pd.DataFrame:
 def post_counts(tagged: Tagged, by: str) -> pd.DataFrame:
     """Posts a class, in all or by `product` or `period`: as tagged and, with a sample, corrected."""
     posts = tagged.mentions if by == "product" else tagged.posts
-    groups = (
-        posts["product"]
-        if by == "product"
-        else _periods(posts["time"])
-        if by == "period"
-        else pd.Series("all", posts.index)
-    )
-    strata = posts.groupby([groups.rename("group"), "stratum"]).size().unstack(fill_value=0)
-    strata = strata.reindex(columns=range(2 * len(tagged.classes)), fill_value=0)
-    if by == "period" and len(strata):
-        strata = strata.reindex(pd.period_range(strata.index.min(), strata.index.max()), fill_value=0)
-        strata.index = strata.index.start_time.date
-    sizes = strata.to_numpy(int)
-    figures = {"raw": np.add(*np.split(sizes, 2, 1))}
-    if tagged.correction:
-        figures |= zip(("corrected", "low", "high"), tagged.correction(sizes), strict=True)
-    index = pd.MultiIndex.from_product([strata.index, tagged.classes[:-1]], names=["group", "class"])
-    return pd.DataFrame(
-        {name: values[:, :-1].ravel().round(1) for name, values in figures.items()}, index
-    ).reset_index()
+    if by == "period":
+        posts = posts[posts["time"].notna()]
+        periods = _periods(posts["time"])
+        every = pd.period_range(periods.min(), periods.max()) if len(posts) else pd.PeriodIndex([], freq="D")
+        groups, names = every.get_indexer(periods), every.start_time.date
+    else:
+        groups, names = pd.factorize(
+            posts["product"] if by == "product" else np.full(len(posts), "all"), sort=True
+        )
+    shape = len(names), len(tagged.classes)
+    figures = {"raw": count(groups, posts["tag"].to_numpy(), shape)}
+    if tagged.is_corrected:
+        figures |= _corrected(posts, groups, shape)
+    index = pd.MultiIndex.from_product([names, tagged.classes[:-1]], names=["group", "class"])
+    columns = {name: np.broadcast_to(values, shape)[:, :-1].ravel() for name, values in figures.items()}
+    return pd.DataFrame(columns, index).round(1).reset_index()
+
+
+def _corrected(posts: pd.DataFrame, groups: np.ndarray, shape: tuple[int, int]) -> dict[str, np.ndarray]:
+    """Posts with a label from outside the sample count by it. Those that it passed over form groups apart."""
+    tags, labels, sampled = (posts[name].to_numpy() for name in ("tag", "label", "sampled"))
+    known = (labels >= 0) & ~sampled
+    apart = groups + shape[0] * posts["passed_over"].to_numpy()
+    tallies = Tallies.of(apart[~known], tags[~known], labels[~known], (2 * shape[0], shape[1]))
+    certain = count(groups[known], labels[known], shape)
+    estimate, low, high = (certain + np.add(*np.split(each, 2)) for each in corrected(tallies))
+    size, open_ = (np.bincount(groups[which], minlength=shape[0])[:, None] for which in (sampled, labels < 0))
+    too_small = (size < FEWEST_SAMPLED) & (open_ > 0)
+    return {"corrected": estimate, "low": low, "high": high, "sampled": size, "sample_too_small": too_small}
 
 
 def _periods(times: pd.Series) -> pd.Series:

@@ -1,22 +1,23 @@
 """The posts that a funnel counts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from ml_collections import ConfigDict
 
+from rcrnn_jax.config import flatten, reading_settings
+from rcrnn_jax.console import log
 from rcrnn_jax.corpora import open_table
-from rcrnn_jax.curation.labels import Sheet, match, read_sheet
 from rcrnn_jax.data.cells import read_cells, retweets
 from rcrnn_jax.data.labels import known_key, label_key, spellings
 from rcrnn_jax.data.posts import arrange
+from rcrnn_jax.data.summary import describe, note_missed_user
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.funnel.counts import Correction
-from rcrnn_jax.metrics import confusion
-from rcrnn_jax.tables.columns import PRODUCT, SUGGESTED, TRAINING
+from rcrnn_jax.funnel.sample import passed_over, read_labels
+from rcrnn_jax.tables.columns import PRODUCT
 from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tables.table import Table
 
@@ -32,7 +33,11 @@ class Tagged:
     classes: list[str]  # the stages, the unhappy class, and then "" for all others
     retweets: int
     as_of: pd.Timestamp  # the time of the newest post; NaT without times
-    correction: Correction | None
+
+    @property
+    def is_corrected(self) -> bool:
+        """If so, a post has a `label`, -1 if unknown, and may be `sampled` or `passed_over`."""
+        return "sampled" in self.posts
 
     @cached_property
     def mentions(self) -> pd.DataFrame:
@@ -51,53 +56,63 @@ def read_tagged(
     sample: Source | None,
     stages: Sequence[str] | None,
     unhappy: str | None,
-    settings: ConfigDict,
+    overrides: Mapping[str, Any] | None,
 ) -> Tagged:
-    table = open_table(data, settings)
+    overrides = flatten(overrides or {})
+    table = open_table(data, reading_settings(overrides))
     if "predicted" not in table.frame:
         raise UserError(f"{table.name} has no column 'predicted'. Tag it with `rcrnn predict` first.")
-    cells, tags = (
-        read_cells(table, settings, ("text",), dates=True),
-        list(map(str.strip, table.strings("predicted"))),
+    tags = list(map(str.strip, table.strings("predicted")))
+    scored = (
+        str(column).removeprefix("score_") for column in table.frame if str(column).startswith("score_")
     )
-    names = spellings(
-        [*tags, *(str(c).removeprefix("score_") for c in table.frame if str(c).startswith("score_"))]
-    )
+    names = spellings([*tags, *scored])
+    settings = reading_settings({"data.keep_labels": list(names)} | overrides)
+    cells = read_cells(table, reading_settings(overrides | {"data.columns.label": ""}), ("text",), dates=True)
+    describe(table, cells)
+    note_missed_user(table, cells, settings)
     stages, unhappy = _classes(names, stages, unhappy)
     classes = [*stages, *filter(None, [unhappy]), ""]
     place = {label_key(name): index for index, name in enumerate(classes[:-1])}
 
-    def numbers(labels: Sequence[str]) -> np.ndarray:
+    def numbers(labels: Sequence[str] | np.ndarray) -> np.ndarray:
         of = {label: place.get(label_key(label), len(place)) if label else -1 for label in set(labels)}
         return np.array([of[label] for label in labels], int)
 
     products = table.strings(PRODUCT) if PRODUCT in table.frame else ""
     texts = {"user": cells.user, "product": products, "id": cells.id, "text": cells.text}
-    times, ordered = (
-        pd.to_datetime(cells.time, unit="s", errors="coerce").round("ms"),
-        arrange(cells, np.inf).posts,
-    )
-    posts = pd.DataFrame(texts, dtype=object).assign(time=times, tag=numbers(tags)).iloc[ordered.row]
-    # The model errs less on the posts that it was fitted to, so they are strata of their own.
-    posts["stratum"] = posts["tag"] + len(classes) * np.isin(ordered.split, ("train", "dev"))
+    times = pd.to_datetime(cells.time, unit="s", errors="coerce").round("ms")
+    posts = pd.DataFrame(texts, dtype=object).assign(time=times, tag=numbers(tags))
+    posts = posts.iloc[arrange(cells, np.inf).posts.row]
     posts = posts[posts["tag"] >= 0].sort_values("time", kind="stable", na_position="first")
     own = posts[~retweets(posts["text"].tolist())]
     if own.empty:
         raise UserError(f"{table.name} has no tagged post other than retweets.")
-    correction = None
     if sample is not None:
-        gold, unseen = (
-            numbers(_sample_labels(table, sample, settings))[own.index],
-            own["stratum"] < len(classes),
+        labels, sampled = read_labels(table, sample, settings, names)
+        own = own.assign(label=numbers(labels)[own.index], sampled=sampled[own.index])
+        own = own.assign(passed_over=_passed_over(own, table, np.array(cells.split, object)))
+    return Tagged(own, stages, unhappy, classes, len(posts) - len(own), times.max())
+
+
+def _passed_over(posts: pd.DataFrame, table: Table, splits: np.ndarray) -> pd.Series:
+    drawn_from = posts[posts["sampled"] | (posts["label"] < 0)]
+    if drawn_from.empty:
+        return pd.Series(False, posts.index)
+    if not drawn_from["sampled"].any():
+        raise UserError(
+            "No post of the sample is among the tagged posts that the model has not learned. Label the sheet "
+            "from `rcrnn prepare --counting_sheet`, drawn from these posts."
         )
-        if not (gold[unseen | (not unseen.any())] >= 0).any():
-            raise UserError(
-                "No post of the sample is among the tagged posts outside their train and dev splits."
-            )
-        correction = Correction(
-            confusion(gold, own["stratum"].to_numpy(), 2 * len(classes))[: len(classes)].T
+    files = pd.factorize(np.array([origin.name for origin in table.origins], object))[0]
+    files = np.repeat(files, [len(origin.numbers) for origin in table.origins])
+    parts = (part[drawn_from.index] for part in (splits, files) if len(part))
+    outside = passed_over(drawn_from["sampled"].to_numpy(), drawn_from["time"], *parts)
+    if outside.any():
+        log.info(
+            f"The sample passed over {outside.sum():,} posts, so the intervals leave their classes open."
         )
-    return Tagged(own, stages, unhappy, classes, len(posts) - len(own), times.max(), correction)
+    return pd.Series(outside, drawn_from.index).reindex(posts.index, fill_value=False)
 
 
 def _classes(
@@ -114,13 +129,3 @@ def _classes(
     chosen = list(dict.fromkeys(names[known_key(stage, names, "--stages")] for stage in stages))
     flag = names[known_key(unhappy, names, "--unhappy")] if unhappy else None
     return chosen, None if flag in chosen else flag
-
-
-def _sample_labels(table: Table, sample: Source, settings: ConfigDict) -> list[str]:
-    sheet = read_sheet(sample, settings)
-    if (training := sheet.table.drawn_for(TRAINING) | sheet.table.drawn_for(SUGGESTED)).all():
-        raise UserError(
-            f"{sheet.table.name} was drawn for training, and a model errs too seldom on posts that it has "
-            "learned. Label the sheet from `rcrnn prepare --counting_sheet` instead."
-        )
-    return match(Sheet.of(table, settings.columns), sheet, training).take(sheet.cells("label"))

@@ -12,6 +12,7 @@ from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.metrics import History
+from rcrnn_jax.runtime import cpu_name
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:
@@ -120,6 +121,14 @@ class Method(ABC):
     def inputs(self) -> dict[str, str]:
         """A fingerprint for each thing other than the config and the data that results depend on."""
         return {}
+
+    @staticmethod
+    def hardware(config: ConfigDict) -> dict[str, str]:
+        """The device that it will fit on, and in which precision."""
+        return {"device": cpu_name(), "precision": "float64"}
+
+    def suit_language(self) -> None:  # noqa: B027
+        """May replace a preset's choice in the config, where that cannot read the dataset's language."""
 
     @abstractmethod
     def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:

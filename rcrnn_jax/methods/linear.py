@@ -1,6 +1,5 @@
 """scikit-learn's linear classifiers."""
 
-import hashlib
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,14 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
-from safetensors.numpy import load_file
 from scipy import sparse
 
 from rcrnn_jax.console import log
 from rcrnn_jax.data.labels import Classes, class_weights
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import read_json, write_arrays, write_json, write_once
+from rcrnn_jax.files import file_digest, read_arrays, read_json, write_arrays, write_json, write_once
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model, probabilities
 from rcrnn_jax.methods.features import FeatureFitter, Features, Fitted, splitter, units
 from rcrnn_jax.text.entities import EntityTagger
@@ -78,7 +76,7 @@ class LinearModel(Model):
 
     @classmethod
     def load(cls, folder: Path, shared: Path | None, config: ConfigDict, classes: Classes) -> "LinearModel":
-        saved, tagger = load_file(folder / "weights.safetensors"), None
+        saved, tagger = read_arrays(folder / "weights.safetensors"), None
         if config.linear.entities != "off":
             tagger = EntityTagger((shared or folder) / read_json(folder / "linear.json")["tagger"])
         features = [
@@ -122,8 +120,7 @@ class LinearMethod(Method):
                 raise UserError(
                     f"indexing.background names '{name}', but there is no such file. Check the path."
                 )
-            with path.open("rb") as file:
-                inputs["background text"] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+            inputs["background text"] = file_digest(path)[:16]
         return inputs
 
     def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:

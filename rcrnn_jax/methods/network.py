@@ -10,6 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from rcrnn_jax import metrics
+from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.data.labels import UNLABELLED
 from rcrnn_jax.files import digest
@@ -20,6 +21,9 @@ from rcrnn_jax.models.encoders import Encoder
 from rcrnn_jax.models.network import build_encoder, build_network
 from rcrnn_jax.models.pretrained import Pretrained, read_pretrained
 from rcrnn_jax.models.transformer import Transformer
+from rcrnn_jax.presets import MULTILINGUAL_VECTORS
+from rcrnn_jax.runtime import cpu_name
+from rcrnn_jax.text.coverage import OtherLanguage
 from rcrnn_jax.text.sources import build_vocabulary, is_hub_model
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.vocabulary import TextEncoder, Vocabulary
@@ -71,6 +75,19 @@ class NetworkMethod(Method):
             dim = self.config.vectors.dim if vocabulary.vectors is None else vocabulary.vectors.shape[1]
             inputs["encoder source"] = custom.fingerprint(encoder, dim)
         return inputs
+
+    @staticmethod
+    def hardware(config: ConfigDict) -> dict[str, str]:
+        device = jax.local_devices()[0]
+        name = cpu_name() if device.platform == "cpu" else device.device_kind
+        return {"device": name, "precision": precision(config).name}
+
+    def suit_language(self) -> None:
+        try:
+            self._texts  # noqa: B018
+        except OtherLanguage as error:
+            log.info(f"{error.finding} The multilingual ones are used in their place.")
+            self.config.vectors.source = MULTILINGUAL_VECTORS
 
     @cached_property
     def _transformer(self) -> Pretrained | None:

@@ -11,11 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
-from safetensors.numpy import load_file
 
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.data.posts import Posts, ranges
-from rcrnn_jax.files import read_json, write_arrays, write_json, write_once
+from rcrnn_jax.files import read_arrays, read_json, write_arrays, write_json, write_once
 from rcrnn_jax.methods.base import Model, probabilities
 from rcrnn_jax.models import custom
 from rcrnn_jax.models.network import Table, build_network
@@ -134,6 +133,6 @@ class NetworkModel(Model):
         if "transformer" in details:
             encoder = Transformer(precision(config), Architecture(**details["transformer"]))
         scorer = scorer_of(build_network(config, classes, len(vocabulary), encoder=encoder))
-        params = unflatten_dict(load_file(folder / "weights.safetensors"), sep="/")
+        params = unflatten_dict(read_arrays(folder / "weights.safetensors"), sep="/")
         text, table = text_encoder(config, vocabulary), jax.device_put(vocabulary.vectors)
         return cls(config, classes, text, table, scorer, params, details["reads_context"])

@@ -13,9 +13,9 @@ from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import open_bytes, staged
 from rcrnn_jax.tables.columns import plain
-from rcrnn_jax.tables.decoding import open_text
-from rcrnn_jax.tables.delimited import records
+from rcrnn_jax.tables.decoding import decode, split_lines
 from rcrnn_jax.tables.reading import read_table
+from rcrnn_jax.tables.records import records
 from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tables.table import Table
 
@@ -52,8 +52,8 @@ def files_in(paths: Paths) -> Iterator[Path]:
 
 def _read(path: Path) -> pd.DataFrame:
     """Columns are named by line 1 if that has `tweet_id`; otherwise they are entity, tweet and label."""
-    with open_bytes(path) as file:
-        lines = list(open_text(file)) or [""]
+    with open_bytes(path) as file:  # the columns that are used are ASCII, whatever the others' encoding
+        lines = list(split_lines(decode(file, str(path), "utf-8-sig"), str(path), 2**24)) or [""]
     first = [plain(cell.strip().strip('"')) for cell in lines[0].split("\t")]
     header = first if "tweet_id" in first else [*KEY, "label"]
     if len(first) == 3 and first[1].isdecimal():
@@ -107,7 +107,7 @@ def _column(table: Table, name: str, way_out: str) -> list[str]:
 
 def write_run(tagged: Source, path: str | os.PathLike[str], split: str = "test") -> int:
     """Writes a run file for one split of a joined table that `predict` has tagged. Returns its tweets."""
-    table, joined = read_table(tagged, {}), "Give a table from `rcrnn replab join`"
+    table, joined = read_table(tagged), "Give a table from `rcrnn replab join`"
     columns = (_column(table, name, joined) for name in ("entity", "replab_tweet"))
     rows = zip(*columns, _column(table, "predicted", "Tag it with `rcrnn predict` first"), strict=True)
     splits = _column(table, "split", joined)

@@ -1,16 +1,28 @@
 """RepLab gives tweet ids and labels. Joined to texts that the user supplies, they make a table of posts."""
 
-import pandas as pd
+from collections.abc import Mapping
+from typing import Any
 
+import pandas as pd
+from ml_collections import ConfigDict
+
+from rcrnn_jax.config import reading_settings
 from rcrnn_jax.console import log
+from rcrnn_jax.data.cells import Notes, read_role
+from rcrnn_jax.data.summary import describe_columns
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.replab.files import KEY, UNDEFINED, Paths, files_in, read_labels, read_languages
 from rcrnn_jax.tables.columns import find_columns, plain
 from rcrnn_jax.tables.reading import read_table
+from rcrnn_jax.tables.table import Options
 
 
 def join(
-    texts: Paths, train: Paths | None = None, test: Paths | None = None, info: Paths | None = None
+    texts: Paths,
+    train: Paths | None = None,
+    test: Paths | None = None,
+    info: Paths | None = None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """A row for each labelled tweet whose text is at hand. As in the task, test's Undefined is not scored."""
     splits = [
@@ -21,7 +33,9 @@ def join(
     labels = pd.concat(splits)
     for entity, tweet in labels.loc[labels.duplicated(KEY), KEY].itertuples(index=False):
         raise UserError(f"Tweet {tweet} of {entity} is both in train and in test. Check the paths.")
-    posts = labels.merge(_read_texts(texts), "left", left_on="tweet_id", right_index=True)
+    posts = labels.merge(
+        _read_texts(texts, reading_settings(overrides)), "left", left_on="tweet_id", right_index=True
+    )
     if posts["text"].isna().all():
         raise UserError("No labelled tweet is among the texts. Check that their ids are whole, not rounded.")
     for split, missing in posts["text"].isna().groupby(posts["split"], sort=False):
@@ -41,11 +55,16 @@ def join(
     return posts[columns].fillna("").reset_index(drop=True)
 
 
-def _read_texts(paths: Paths) -> pd.DataFrame:
-    table = read_table(list(files_in(paths)), {})
+def _read_texts(paths: Paths, settings: ConfigDict) -> pd.DataFrame:
+    table = read_table(list(files_in(paths)), Options.of(settings), splits_by_name=False)
     header = list(table.frame)
-    found = find_columns(header, dict.fromkeys(("id", "user", "time", "text")), ("id", "text"), table.name)
+    chosen = {role: settings.columns[role] for role in ("id", "user", "time", "text")}
+    found = find_columns(header, chosen, ("id", "text"), table.name)
     found |= [("language", name) for name in header if plain(name) in ("language", "lang")]
-    texts = pd.DataFrame({role: table.strings(name) for role, name in found.items()}, dtype=object)
+    notes = Notes()
+    texts = pd.DataFrame(
+        {role: read_role(table, found, role, settings, notes) for role in found}, dtype=object
+    )
+    describe_columns(table.name, len(texts), found, notes)
     texts = texts[texts["text"].map(str.strip) != ""]
-    return texts.assign(id=texts["id"].map(str.strip)).drop_duplicates("id").set_index("id")
+    return texts.drop_duplicates("id").set_index("id")

@@ -8,10 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from rcrnn_jax.config import reading_settings
 from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import write_text
+from rcrnn_jax.files import local_path, write_text
 from rcrnn_jax.funnel import figures
 from rcrnn_jax.funnel.tagged import PURCHASE_STAGES, Tagged, read_tagged
 from rcrnn_jax.reports import plots
@@ -38,10 +37,10 @@ def report_funnel(
     """Writes into `workdir`/funnel, and returns the page. A random sample's `labels` correct the counts."""
     if not 0 < expiry_days <= 36_500:
         raise UserError("expiry_days must be above 0 and at most 36500.")
-    folder = Path(workdir, "funnel")
+    folder = local_path(workdir) / "funnel"
     for name in _FILES:
         check_output(folder / name, data, labels)
-    tagged = read_tagged(data, labels, stages, unhappy, reading_settings(overrides))
+    tagged = read_tagged(data, labels, stages, unhappy, overrides)
     users, moves = figures.latest_stages(tagged, expiry_days), figures.moves(tagged)
     counts = {by: figures.post_counts(tagged, by) for by in ("all", "product", "period")}
     every_count = pd.concat([part.assign(by=by)[["by", *part]] for by, part in counts.items()])
@@ -59,7 +58,7 @@ def _named(label: str) -> str:
 def _page(
     tagged: Tagged, users: pd.DataFrame, counts: dict[str, pd.DataFrame], moves: pd.DataFrame, expiry: float
 ) -> str:
-    kind, current = "corrected" if tagged.correction else "raw", users[users["current"]]
+    kind, current = "corrected" if tagged.is_corrected else "raw", users[users["current"]]
     named = {by: part.assign(**{"class": part["class"].map(_named)}) for by, part in counts.items()}
     return fill(
         "funnel.html",
@@ -67,7 +66,7 @@ def _page(
         retweets=tagged.retweets,
         as_of=None if pd.isna(tagged.as_of) else tagged.as_of.date(),
         expiry=expiry,
-        sample=tagged.correction and int(tagged.correction.sample.sum()),
+        sample=_sample(tagged, counts) if tagged.is_corrected else None,
         bars=plots.funnel(named["all"], kind, len(tagged.stages)),
         totals=_totals(tagged, counts["all"], users, expiry),
         curves=plots.over_time(named["period"], kind, len(tagged.stages)) if len(named["period"]) else None,
@@ -78,6 +77,23 @@ def _page(
         user_rows=len(users),
         current_rows=len(current),
     )
+
+
+def _sample(tagged: Tagged, counts: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    posts = tagged.posts
+    small = {by: part["group"][part["sample_too_small"]].nunique() for by, part in counts.items()}
+    for by in (by for by in ("product", "period") if small[by]):
+        log.info(
+            f"{small[by]:,} of the {by}s have under {figures.FEWEST_SAMPLED} sampled posts: too few to "
+            "check them."
+        )
+    return {
+        "size": int(posts["sampled"].sum()),
+        "known": int(((posts["label"] >= 0) & ~posts["sampled"]).sum()),
+        "passed_over": int(posts["passed_over"].sum()),
+        "small": small,
+        "fewest": figures.FEWEST_SAMPLED,
+    }
 
 
 def _count(row: Mapping[str, Any]) -> str:
@@ -94,18 +110,24 @@ def _totals(tagged: Tagged, counts: pd.DataFrame, users: pd.DataFrame, expiry: f
     for row in counts.to_dict("records"):
         staged = users["current"] & (users["stage"] == row["class"])
         theirs = users["unhappy"] & ~lapsed if row["class"] == tagged.unhappy else staged
-        corrected = [_count(row)] if tagged.correction else []
+        corrected = [_count(row)] if tagged.is_corrected else []
         rows.append(
             [_named(row["class"]), *corrected, f"{row['raw']:,}", f"{users['user'][theirs].nunique():,}"]
         )
-    header = ["Class", *["Posts, corrected (95%)"] * bool(tagged.correction), "Posts, raw", "Users now, raw"]
+    header = ["Class", *["Posts, corrected (95%)"] * tagged.is_corrected, "Posts, raw", "Users now, raw"]
     return Shown("", header, rows, 1)
 
 
 def _products(counts: pd.DataFrame, kind: str) -> Shown:
     largest = counts.groupby("group")["raw"].sum().nlargest(_SHOWN_PRODUCTS).index
-    rows = [[name, *map(_count, counts[counts["group"] == name].to_dict("records"))] for name in largest]
-    return Shown(f"Posts by product, {kind}", ["Product", *counts["class"].unique()], rows, 1)
+    header, rows = ["Product", *counts["class"].unique(), *["Sampled"] * ("sampled" in counts)], []
+    for name in largest:
+        own = counts[counts["group"] == name].to_dict("records")
+        sampled = [
+            f"{row['sampled']:,}" + ", too few" * row["sample_too_small"] for row in own[:1] if "low" in row
+        ]
+        rows.append([name, *map(_count, own), *sampled])
+    return Shown(f"Posts by product, {kind}", header, rows, 1)
 
 
 def _moves(moves: pd.DataFrame) -> Shown:

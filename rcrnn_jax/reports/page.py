@@ -23,7 +23,7 @@ def render(summary: Summary) -> str:
         title=summary.results.folder.path.resolve().name,
         legend=tables.legend(summary),
         tables=zip(tables.result_tables(summary), (_curves(summary, t) for t in summary.tables), strict=True),
-        further=tables.further_tables(summary),
+        further=[*tables.further_tables(summary), tables.provenance(summary)],
         details=[_details(summary, cell) for cell in _leading(summary, every, _DETAILED_CELLS)],
         cells=len(every.cells),
     )
@@ -40,7 +40,9 @@ def _leading(summary: Summary, table: Table, count: int) -> list[Cell]:
 def _curves(summary: Summary, table: Table) -> str | None:
     folder = summary.results.folder
     histories = {
-        cell.name: [folder.run(line.run).read_history() for line in cell.finished[:_CURVES_A_CELL]]
+        summary.results.title(cell.name): [
+            folder.run(line.run).read_history() for line in cell.finished[:_CURVES_A_CELL]
+        ]
         for cell in _leading(summary, table, plots.MAX_LINES)
     }
     trained = {name: each for name, each in histories.items() if any(each)}

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 
 import matplotlib as mpl
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import precision_recall_curve
 
+from rcrnn_jax.console import printable
 from rcrnn_jax.metrics import History
 
 _STYLE = mpl.rc_context(
@@ -34,11 +36,13 @@ _POINTS = 300
 
 
 def _finish(figure: Figure, lines: Mapping[str, Artist]) -> str:
-    names = [name if len(name) <= 48 else f"{name[:47]}…" for name in lines]
+    names = [name if len(name) <= 48 else f"{name[:47]}…" for name in map(printable, lines)]
     if lines:
         figure.legend(list(lines.values()), names, loc="outside right upper", frameon=False)
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
+        figure.savefig(svg, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
@@ -83,7 +87,7 @@ def funnel(counts: pd.DataFrame, kind: str, stages: int) -> str:
     panel, values = figure.subplots(), counts[kind]
     errors = [values - counts["low"], counts["high"] - values] if "low" in counts else None
     colours = [_COLOURS[i % MAX_LINES] if i < stages else "0.6" for i in range(len(counts))]
-    bars = panel.barh(counts["class"], values, xerr=errors, color=colours, capsize=3)
+    bars = panel.barh(counts["class"].map(printable), values, xerr=errors, color=colours, capsize=3)
     panel.bar_label(bars, [f"{value:,.0f}" for value in values], padding=5)
     panel.set(xlabel=f"Posts, {kind}", ylim=(len(counts) - 0.4, -0.6))
     panel.margins(x=0.1)
@@ -99,7 +103,8 @@ def over_time(counts: pd.DataFrame, kind: str, stages: int) -> str:
         colour = _COLOURS[index % MAX_LINES] if index < stages else "0.6"
         (lines[name],) = panel.plot(own["group"], own[kind], ".-", color=colour)
         if "low" in own:
-            panel.fill_between(own["group"], own["low"], own["high"], color=colour, alpha=0.12, linewidth=0)
+            band = own["group"], own["low"], own["high"], ~own["sample_too_small"]
+            panel.fill_between(*band, color=colour, alpha=0.12, linewidth=0)
     panel.set(ylabel=f"Posts a period, {kind}", ylim=(0, None))
     panel.xaxis.set_major_locator(locator := AutoDateLocator())
     panel.xaxis.set_major_formatter(ConciseDateFormatter(locator))

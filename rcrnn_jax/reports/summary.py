@@ -94,6 +94,7 @@ class Summary:
         return {
             "table": table.title,
             "cell": cell.name,
+            "title": self.results.title(cell.name),
             "tuned": cell.tuned,
             **self.spread(cell, "dev"),
             **self.spread(cell, "test"),

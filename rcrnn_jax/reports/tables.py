@@ -1,28 +1,18 @@
 """Rows of figures as display tables, and those as Markdown and LaTeX."""
 
+import json
 import math
 import re
+from collections import Counter
 
+from rcrnn_jax.console import printable
+from rcrnn_jax.reports.latex import escaped
 from rcrnn_jax.reports.summary import OTHER_MEASURES, Row, Summary
 from rcrnn_jax.reports.templating import Shown
 from rcrnn_jax.statistics import LEVEL
 
 _BLANK = "–"
-_LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "\n": " ",
-    "±": r"$\pm$",
-    "−": "$-$",
-    "γ": r"$\gamma$",
-    _BLANK: "--",
-}
+_NAMED_CLASSES = 12
 
 
 def _number(value: float, sign: str = "") -> str:
@@ -57,7 +47,7 @@ def _columns(row: Row) -> dict[str, str]:
         f"{_number(row['difference'], '+')} {_range(row['difference_low'], row['difference_high'], '+')}"
     )
     return {
-        "Cell": row["cell"],
+        "Cell": row["title"],
         "Tuned": row["tuned"],
         "Dev": _spread(row, "dev"),
         "Test": _spread(row, "test"),
@@ -87,7 +77,7 @@ def further_tables(summary: Summary) -> list[Shown]:
 
 def _other_measures(summary: Summary) -> list[Shown]:
     """Accuracy and F1 weighted by support, both over all classes."""
-    rows = {row["cell"]: row for table in summary.tables for row in summary.rows(table)}
+    rows = {row["title"]: row for table in summary.tables for row in summary.rows(table)}
     columns = {
         f"{split.title()} {measure.replace('_f1', ' F1')}": [
             _spread(row, f"{split}_{measure}") for row in rows.values()
@@ -103,7 +93,12 @@ def _other_measures(summary: Summary) -> list[Shown]:
 def _tuning(summary: Summary) -> list[Shown]:
     """Every candidate's dev score. Test scores are left out: they are no ground for a choice."""
     rows = [
-        [cell.name, cell.tuned, _spread(summary.spread(cell, "dev"), "dev"), _runs(summary.counts(cell))]
+        [
+            summary.results.title(cell.name),
+            cell.tuned,
+            _spread(summary.spread(cell, "dev"), "dev"),
+            _runs(summary.counts(cell)),
+        ]
         for candidates in summary.results.candidates.values()
         for cell in candidates
         if len(candidates) > 1
@@ -111,10 +106,36 @@ def _tuning(summary: Summary) -> list[Shown]:
     return [Shown("Tuning on dev", ["Cell", "Settings", "Dev", "Runs"], rows, 2)] if rows else []
 
 
+def provenance(summary: Summary) -> Shown:
+    """A column for each setting that runs were trained in."""
+    counts = Counter(json.dumps(record) for each in summary.results.provenance.values() for record in each)
+    columns = []
+    for written, count in counts.most_common():
+        record = json.loads(written)
+        libraries = record.pop("libraries", {})
+        columns.append({"runs": f"{count:,}", **record, **libraries})
+    names = dict.fromkeys(name for column in columns for name in column)
+    rows = [[name, *(column.get(name, "unknown") for column in columns)] for name in names]
+    header = ["", *(f"Setting {number}" for number in range(1, len(columns) + 1))]
+    return Shown("Provenance", header, rows, len(header))
+
+
+def _scored_classes(summary: Summary) -> str:
+    wordings = set()
+    for posts in summary.held_out.values():
+        names = sorted(set(posts.label) - {"", posts.classes.none})
+        over = ", ".join(names) if len(names) <= _NAMED_CLASSES else f"{len(names)} classes"
+        none = posts.classes.none
+        wordings.add(
+            f"over {over}, " + (f"without the none class {none}" if none else "with no none class left out")
+        )
+    return "; or ".join(sorted(wordings))
+
+
 def legend(summary: Summary) -> str:
     split = " or ".join(sorted({posts.split for posts in summary.held_out.values()}))
     text = (
-        "Macro F1 in percent, without the none class: the mean ± the standard deviation over seeds. "
+        f"Macro F1 in percent {_scored_classes(summary)}: the mean ± the standard deviation over seeds. "
         f"Each 95% interval covers both the seeds and the {split} users; one seed gives none."
     )
     if summary.comparisons:
@@ -124,6 +145,11 @@ def legend(summary: Summary) -> str:
         )
     if "dev" in split:
         text += " There is no test split, so the scores flatter by whatever was chosen on dev."
+    tries = {name: len(each) for name, each in summary.results.candidates.items()}
+    if fewer := [name for name, count in tries.items() if count < max(tries.values())]:
+        text += f" Cells had up to {max(tries.values())} tries on dev; {', '.join(fewer)} had fewer."
+    if len(sources := {each["source"] for run in summary.results.provenance.values() for each in run}) > 1:
+        text += f" The runs come from {len(sources)} versions of the code."
     if waiting := list(summary.results.status.values()).count("waiting"):
         text += f" The sweep is unfinished: {waiting:,} runs are still to come."
     return text
@@ -131,7 +157,7 @@ def legend(summary: Summary) -> str:
 
 def markdown(tables: list[Shown], note: str) -> str:
     def escaped(text: str) -> str:  # an underscore within a word, and a bracket before a number, mean nothing
-        return re.sub(r"[\\|`*<&$~]|\b_|_\b|\](?=[(\[:])", r"\\\g<0>", " ".join(text.split()))
+        return re.sub(r"[\\|`*<&$~]|\b_|_\b|\](?=[(\[:])", r"\\\g<0>", printable(" ".join(text.split())))
 
     parts = []
     for table in tables:
@@ -141,11 +167,12 @@ def markdown(tables: list[Shown], note: str) -> str:
     return "\n\n".join([*parts, escaped(note)]) + "\n"
 
 
-def latex(tables: list[Shown], note: str) -> str:
-    def escaped(text: str) -> str:
-        return text.translate(str.maketrans(_LATEX))
-
+def latex(tables: list[Shown], note: str, origin: Shown) -> str:
+    """The `origin` of the figures is a comment, since no paper prints it."""
     parts = ["% Needs \\usepackage{booktabs}.", f"% {escaped(note)}"]
+    parts += [
+        "% " + printable(" ".join(f"{name}: {' | '.join(cells)}".split())) for name, *cells in origin.rows
+    ]
     for table in tables:
         header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in [table.header, *table.rows])
         alignment = ("l" * table.text_columns).ljust(len(table.header), "r")

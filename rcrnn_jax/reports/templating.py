@@ -6,6 +6,8 @@ from typing import Any
 
 import jinja2
 
+from rcrnn_jax.console import printable
+
 
 @dataclass(frozen=True)
 class Shown:
@@ -20,4 +22,5 @@ class Shown:
 def fill(template: str, **values: Any) -> str:
     """Every value is escaped."""
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
-    return jinja2.Environment(loader=loader, autoescape=True).get_template(template).render(**values)
+    page = jinja2.Environment(loader=loader, autoescape=True).get_template(template).render(**values)
+    return printable(page.replace("\r\n", "\n"))

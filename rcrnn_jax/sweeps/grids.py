@@ -7,7 +7,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ NAMED_GRIDS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACK
 class Point:
     name: str
     settings: dict[str, Any]
+    tuning: "Axis" = ()  # a cell's own, in place of the grid's
 
 
 Axis = tuple[Point, ...]
@@ -61,6 +62,11 @@ def variants(named: Mapping[str, Mapping[str, Any]]) -> Axis:
     )
 
 
+def tuned(cells: Axis, tuning: Axis) -> Axis:
+    """The cells with tuning of their own, as where they have none of the keys that the grid tunes."""
+    return tuple(replace(cell, tuning=tuple(tuning)) for cell in cells)
+
+
 def values(key: str, choices: Iterable[Any]) -> Axis:
     return tuple(unnamed({key: checked(key, choice)}) for choice in choices)
 
@@ -93,7 +99,9 @@ def _joined(points: Sequence[Point]) -> Point:
     if repeated := _repeats(key for point in points for key in point.settings):
         raise UserError(f"Two axes both set {repeated[0]}. Leave it to one of them.")
     settings = {key: value for point in points for key, value in point.settings.items()}
-    return Point(", ".join(point.name for point in points if point.name), settings)
+    own = [point.tuning for point in points if point.tuning]
+    tuning = product(*own) if own else ()
+    return Point(", ".join(point.name for point in points if point.name), settings, tuning)
 
 
 def _repeats(names: Iterable[str]) -> list[str]:

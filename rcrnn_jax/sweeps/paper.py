@@ -4,7 +4,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from rcrnn_jax.sweeps.grids import Table, grid, values, variants, zipped
+from rcrnn_jax.sweeps.grids import Table, grid, tuned, values, variants, zipped
 
 _SVM = {"method": "linear", "linear.classifier": "svm"}
 _LOGISTIC = {"method": "linear", "linear.classifier": "logistic"}
@@ -14,24 +14,24 @@ LOSSES: dict[str, dict[str, Any]] = {
     "CE": {"loss.name": "cross_entropy"},
     "CE+weights": {"loss.name": "cross_entropy"} | _WEIGHTS,
 }
-CELLS = variants(
-    {
-        "RCRNN": {},
-        "Random guessing": {"method": "guess"},
-        "BOW SVM": _SVM,
-        "BOW LR": _LOGISTIC,
-        "BOW SVM+weights": _SVM | _WEIGHTS,
-        "BOW LR+weights": _LOGISTIC | _WEIGHTS,
-        **ENCODERS,
-        "FF, no hidden layer": {"sequence.name": "linear"},
-        "FF + hidden layer": {"sequence.name": "feed_forward"},
-        "Bidirectional GRU": {"sequence.name": "bigru"},
-        **LOSSES,
-        **{f"{encoder}, {loss}": ENCODERS[encoder] | LOSSES[loss] for encoder in ENCODERS for loss in LOSSES},
-    }
-)
-# Three tries on dev for whichever of these a cell has.
+_OTHERS: dict[str, dict[str, Any]] = {
+    "RCRNN": {},
+    "Random guessing": {"method": "guess"},
+    "BOW SVM": _SVM,
+    "BOW LR": _LOGISTIC,
+    "BOW SVM+weights": _SVM | _WEIGHTS,
+    "BOW LR+weights": _LOGISTIC | _WEIGHTS,
+    **ENCODERS,
+    "FF, no hidden layer": {"sequence.name": "linear"},
+    "FF + hidden layer": {"sequence.name": "feed_forward"},
+    "Bidirectional GRU": {"sequence.name": "bigru"},
+}
+_CROSS_ENTROPY = LOSSES | {
+    f"{encoder}, {loss}": ENCODERS[encoder] | LOSSES[loss] for encoder in ENCODERS for loss in LOSSES
+}
+# Every cell that learns gets three tries on dev. Cross-entropy has neither key, so it tries three rates.
 TUNING = zipped(values("loss.gamma", [1, 2, 4]), values("linear.c", [0.01, 0.1, 1]))
+CELLS = variants(_OTHERS) + tuned(variants(_CROSS_ENTROPY), values("train.learning_rate", [0.5, 1, 2]))
 
 
 def _against_rcrnn(title: str, *cells: str) -> Table:

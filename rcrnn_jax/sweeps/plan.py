@@ -6,12 +6,13 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import flatten, from_settings, get_config
+from rcrnn_jax.config import flatten, from_settings, get_config, override
 from rcrnn_jax.data.dataset import Dataset, load_dataset
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest
 from rcrnn_jax.methods import find_method
 from rcrnn_jax.methods.base import Method
+from rcrnn_jax.presets import PRESETS
 from rcrnn_jax.runs import effective_settings, identify, labelled, matters
 from rcrnn_jax.sweeps.grids import MAX_RUNS, Point, unnamed
 from rcrnn_jax.tables.sources import Source
@@ -52,6 +53,7 @@ class Plan:
     grid: ConfigDict
     lines: list[Line]
     groups: list[RunGroup]
+    votes: list[str]  # the cells that have the SVM's vote from the grid's base
 
     def share(self, index: int, count: int) -> list[RunGroup]:
         """The runs dealt in turn to `count` workers. A share does not change as runs finish."""
@@ -73,12 +75,12 @@ def make_plan(
 ) -> Plan:
     """Checks every config, then reads the data and the vectors, since they are part of a run's identity."""
     overrides, seeds = flatten(overrides), grid.seeds if seeds is None else seeds
-    if not 0 < (size := seeds * len(grid.cells) * max(len(grid.tuning), 1)) <= MAX_RUNS:
+    if not 0 < (size := seeds * sum(len(cell.tuning or grid.tuning) or 1 for cell in grid.cells)) <= MAX_RUNS:
         raise UserError(
             f"The sweep would have {size:,} runs, but must have 1 to {MAX_RUNS:,}. Change --seeds."
         )
     candidates = list(_candidates(grid, overrides))
-    swept = list(dict.fromkeys(key for point in (*grid.cells, *grid.tuning) for key in point.settings))
+    swept = list(dict.fromkeys(key for point in _points(grid) for key in point.settings))
     datasets: dict[str, Dataset] = {}
     groups: dict[str, RunGroup] = {}
     lines, known = [], set()
@@ -101,13 +103,23 @@ def make_plan(
                 known.add(line.run)
                 name = f"{line.name}, seed {seed}" if matters("seed", config) else line.name
                 group.runs.append(PlannedRun(line.run, name, seeded, identity))
-    return Plan(grid, lines, [group for group in groups.values() if group.runs])
+    votes = [cell.name for cell, _, config in candidates if _inherits_vote(cell, config)]
+    return Plan(grid, lines, [group for group in groups.values() if group.runs], list(dict.fromkeys(votes)))
+
+
+def _inherits_vote(cell: Point, config: ConfigDict) -> bool:
+    """A preset that is run under its own name says by that name what it is."""
+    return bool(config.ensemble.svm) and "ensemble.svm" not in cell.settings and cell.name not in PRESETS
+
+
+def _points(grid: ConfigDict) -> list[Point]:
+    return [*grid.cells, *grid.tuning, *(point for cell in grid.cells for point in cell.tuning)]
 
 
 def _candidates(grid: ConfigDict, overrides: dict[str, Any]) -> Iterator[tuple[Point, Point, ConfigDict]]:
     """Each cell with each tuning point, less the tuned keys that it does not use or that the user has set."""
     base = flatten(get_config(grid.base, overrides))
-    for point in (*grid.cells, *grid.tuning):
+    for point in _points(grid):
         if "seed" in point.settings:
             raise UserError(
                 f"'{point.name}' sets the seed. Leave that to --seeds, and --config.seed for the first."
@@ -117,10 +129,10 @@ def _candidates(grid: ConfigDict, overrides: dict[str, Any]) -> Iterator[tuple[P
             raise UserError(
                 f"{clash[0]} is what sets the cell '{cell.name}' apart. Change it in a copy of the grid."
             )
-        seen = set()
-        for point in grid.tuning or [Point("", {})]:
+        seen, vote = set(), {key: value for key, value in overrides.items() if key.startswith("ensemble.")}
+        for point in cell.tuning or grid.tuning or [Point("", {})]:
             free = {k: v for k, v in point.settings.items() if k not in overrides and k not in cell.settings}
-            config = from_settings(base | cell.settings | free)
+            config = from_settings(override(base, cell.settings | free | vote))
             tuned = unnamed({key: value for key, value in free.items() if matters(key, config)})
             if tuned.name not in seen:
                 seen.add(tuned.name)

@@ -1,5 +1,6 @@
 """A sweep's folder: what it was asked for, its runs, and the results that follow from them."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -10,22 +11,25 @@ from typing import Any
 import filelock
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file
 
 from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import (
     FORMAT_VERSION,
+    check_version,
     digest,
     exclusively,
+    read_arrays,
     read_json,
     write_arrays,
     write_json,
     write_once,
 )
 from rcrnn_jax.methods.base import Fit
-from rcrnn_jax.runs import RunFolder, divergence, make_tagger
+from rcrnn_jax.provenance import Record
+from rcrnn_jax.run_folder import OldResults, RunFolder, new_archive, settle_old_results
+from rcrnn_jax.runs import divergence, make_tagger
 from rcrnn_jax.sweeps.grids import Table, shown
 from rcrnn_jax.sweeps.plan import Line, Plan
 from rcrnn_jax.tables.writing import write_table
@@ -66,6 +70,30 @@ class SweepFolder:
                             pass
             yield
 
+    def of_other_code(self, plan: Plan, source: str) -> list[str]:
+        """The plan's runs that hold work of other code than that with this fingerprint."""
+        runs = (run.id for group in plan.groups for run in group.runs)
+        return [run for run in runs if self.run(run).has_work_of_other_code(source)]
+
+    def settle_old_results(self, plan: Plan, source: str, choice: OldResults) -> None:
+        """Runs to train again move into a folder that is a sweep itself, and can still be reported."""
+        if not self.manifest.exists():
+            return
+        with self._turn():
+            old = self.of_other_code(plan, source)
+            if old and settle_old_results(
+                choice, f"{len(old):,} of the runs in {self.path} were trained or begun"
+            ):
+                archive = SweepFolder(new_archive(self.path))
+                archive.shared.symlink_to(Path("..", "..", self.shared.name), target_is_directory=True)
+                for path in filter(Path.exists, (self.manifest, self.path / "results.csv")):
+                    shutil.copy(path, archive.path)
+                (archive.path / "runs").mkdir()
+                for run in old:
+                    self.run(run).path.rename(archive.run(run).path)
+                if (report := self.path / "report").exists():
+                    report.rename(archive.path / report.name)
+
     def declare(self, plan: Plan) -> None:
         """Makes this plan the one that results and reports are about. Earlier plans' runs stay."""
         if not self.manifest.exists():
@@ -86,9 +114,8 @@ class SweepFolder:
             for run in group.runs
         }
         tables, lines = ([asdict(each) for each in items] for items in (plan.grid.tables, plan.lines))
-        write_json(
-            self.manifest, {"format_version": FORMAT_VERSION, "tables": tables, "lines": lines, "runs": runs}
-        )
+        content = {"tables": tables, "lines": lines, "runs": runs, "votes": plan.votes}
+        write_json(self.manifest, {"format_version": FORMAT_VERSION, **content})
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
@@ -96,10 +123,7 @@ class SweepFolder:
                 f"{self.path} holds no sweep. Make one with `rcrnn sweep`; --config may be a preset."
             )
         manifest = read_json(self.manifest)
-        if (version := manifest.get("format_version")) != FORMAT_VERSION:
-            raise UserError(
-                f"{self.manifest} has format version {version}, not {FORMAT_VERSION}. Upgrade rcrnn_jax."
-            )
+        check_version(manifest.get("format_version"), self.manifest)
         return manifest
 
     def _keep_held_out(self, dataset: Dataset) -> str:
@@ -140,17 +164,28 @@ class Results:
         manifest, self.folder = folder.read_manifest(), folder
         self.tables = [Table(**table) for table in manifest["tables"]]
         self.lines = [Line(**line) for line in manifest["lines"]]
+        self.votes: list[str] = manifest.get("votes", [])  # the cells whose names do not show the SVM's vote
         self.runs: dict[str, dict[str, Any]] = manifest["runs"]
         self.status = {run: folder.run(run).status for run in self.runs}
         self.metrics = {
             r: read_json(folder.run(r).metrics) for r, s in self.status.items() if s == "finished"
         }
 
+    @cached_property
+    def provenance(self) -> dict[str, list[Record]]:
+        return {
+            run: self.folder.run(run).provenance for run, status in self.status.items() if status != "waiting"
+        }
+
+    def title(self, cell: str) -> str:
+        """The cell's name, with what else went into its scores."""
+        return f"{cell} + SVM vote" if cell in self.votes else cell
+
     def figure(self, line: Line, split: str, measure: str = "macro_f1") -> float:
         return self.metrics.get(line.run, {}).get(split, {}).get(measure, np.nan)
 
     def scores(self, line: Line, split: str) -> np.ndarray:
-        return load_file(self.folder.run(line.run).scores)[split]
+        return read_arrays(self.folder.run(line.run).scores)[split]
 
     @cached_property
     def candidates(self) -> dict[str, list[Cell]]:
@@ -175,7 +210,7 @@ class Results:
     def frame(self) -> pd.DataFrame:
         rows = [
             {
-                "name": line.name,
+                "name": self.title(line.cell) + line.name.removeprefix(line.cell),
                 "seed": line.seed,
                 "dev_macro_f1": self.figure(line, "dev"),
                 "test_macro_f1": self.figure(line, "test"),
@@ -188,6 +223,7 @@ class Results:
                 "chosen": line.tuned == self.cells[line.cell].tuned,
                 "status": self.status[line.run],
                 "run": f"runs/{line.run}",
+                "source": " ".join(dict.fromkeys(each["source"] for each in self.provenance[line.run])),
             }
             for line in self.lines
             if self.status[line.run] != "waiting"
@@ -204,6 +240,7 @@ class Results:
             "chosen",
             "status",
             "run",
+            "source",
         ]
         types = {"seed": int, "dev_macro_f1": float, "test_macro_f1": float, "chosen": bool} | dict.fromkeys(
             _OTHER_FIGURES, float

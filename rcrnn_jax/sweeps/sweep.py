@@ -3,20 +3,22 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from rcrnn_jax import provenance
 from rcrnn_jax.config import ConfigLike
 from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.files import local_path
 from rcrnn_jax.fitting.jobs import fit_jobs
 from rcrnn_jax.methods.base import Hardware, Job
+from rcrnn_jax.run_folder import OldResults
 from rcrnn_jax.sweeps.grids import load_grid, unnamed
 from rcrnn_jax.sweeps.plan import RunGroup, make_plan
 from rcrnn_jax.sweeps.store import SweepFolder
-from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tables.sources import Plain, Source, with_splits
 
 
 def sweep(
@@ -27,23 +29,26 @@ def sweep(
     overrides: Mapping[str, Any] | None = None,
     *,
     labels: Source | None = None,
+    dev: Plain | None = None,
+    test: Plain | None = None,
     group_size: int | None = None,
     shard: tuple[int, int] = (0, 1),
+    old_results: OldResults = None,
 ) -> pd.DataFrame:
     """Trains those runs of a grid that `workdir` does not hold yet, and returns the table of results.csv.
 
-    With `shard` (index, count), this process takes only its share of the runs.
+    With `shard` (index, count), this process takes only its share of the runs. If other code has worked on
+    some of them, `old_results` must say whether to "retrain" them or to "accept" them.
     """
     index, count = shard
     if not 0 <= index < count:
         raise UserError(f"There is no shard {index} of {count}: they count from 0.")
     if group_size is not None and group_size < 1:
         raise UserError("group_size must be 1 or more.")
-    plan, folder = (
-        make_plan(load_grid(config), data, seeds, overrides or {}, labels),
-        SweepFolder(Path(workdir).absolute()),
-    )
+    folder = SweepFolder(local_path(workdir).absolute())
+    plan = make_plan(load_grid(config), with_splits(data, dev, test), seeds, overrides or {}, labels)
     with folder.worker(plan, index, count):
+        folder.settle_old_results(plan, provenance.source_fingerprint(), old_results)
         folder.declare(plan)
         groups = plan.share(index, count)
         for group in groups:
@@ -60,8 +65,10 @@ def sweep(
 
 def _fit(group: RunGroup, folder: SweepFolder, hardware: Hardware) -> None:
     jobs = {Job(run.config, run.name, folder.run(run.id).checkpoint): run for run in group.runs}
+    record = provenance.record(group.method.hardware(group.method.config))
     for run in group.runs:
-        folder.run(run.id).claim(run.identity)
+        folder.run(run.id).check(run.identity)
+        folder.run(run.id).begin(run.identity, record)
     for fit in fit_jobs(group.method, list(jobs), hardware):
         folder.keep(jobs[fit.job].id, fit, group.method.dataset)
 
@@ -82,11 +89,14 @@ def dry_run(
     """The runs by group, each with its state in `workdir`. Nothing is written."""
     plan, text = make_plan(load_grid(config), data, seeds, overrides, labels), []
     states: Counter[str] = Counter()
+    folder = SweepFolder(local_path(workdir)) if workdir else None
+    old = set(folder.of_other_code(plan, provenance.source_fingerprint())) if folder else set()
     for number, group in enumerate(plan.groups, 1):
         text.append(f"Group {number}: {_describe(group)}")
         for run in group.runs:
-            status = SweepFolder(Path(workdir)).run(run.id).status if workdir else "waiting"
+            status = "old code" if run.id in old else folder.run(run.id).status if folder else "waiting"
             states[status] += 1
             text.append(f"  {run.id}  {status:8}  {run.name}")
     summary = f"{states.total():,} runs in {len(plan.groups)} groups, {states['waiting']:,} to train"
+    summary += f", {len(old):,} by other code" * bool(old)
     return "\n".join([*text, f"{summary}; they fill {len(plan.lines):,} lines of results.csv."])

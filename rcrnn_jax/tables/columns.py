@@ -1,4 +1,7 @@
-"""Which column of a table holds the text, the user, the time and so on."""
+"""Which column of a table holds the text, the user, the time and so on.
+
+A column is named by its header, by its number from 1, or by a path into its nested values, as in `user.name`.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -16,10 +19,27 @@ USUAL_NAMES = {
     "label": ("label", "class"),
     "split": ("split",),
 }
+# These count only where a table has none of the usual names.
+_FURTHER_NAMES = {
+    "time": ("created_utc", "tweet_date", "tweet_created", "published_at", "posted_at"),
+    "text": ("body", "message", "utterance", "sentence", "comment_text", "review_text", "raw_content"),
+    "label": ("labels",),
+}
+# Names that could have a role, but are too vague to be taken for it.
+_LIKELY_NAMES = {
+    "user": re.compile(
+        r"(from|tweet|post|comment|twitter|screen|user|author|account)?"
+        r"(user|author|handle|account|customer|client|sender|owner|poster|member|reviewer|writer|speaker|actor"
+        r"|person|thread|dialog|dialogue|conversation|conv|chat|session|nick|login|name|uid|did|from"
+        r"|usuario|autor|auteur|utilisateur|benutzer|nutzer)(id|idstr|no|number|key|name|handle)?"
+    ),
+    "time": re.compile(r".*(date|time|created|posted|published|sent|fecha|datum).*|when|day|ts"),
+}
 PRODUCT, MARKED = "product", "mentions_product"  # the columns that `prepare` adds
-# The column of a sheet to label that says how its posts were drawn, and its values.
+LEARNED = "learned_label"  # the column in which `predict` shows a corpus's training posts
+# The column that says which sheet a post was drawn for, and its values.
 DRAWN_FOR, TRAINING, COUNTING, SUGGESTED = "drawn_for", "training", "counting", "training (suggested)"
-TITLE_ROWS = 30  # a header is looked for this far down
+_LISTED_COLUMNS, _LONGEST_NAME = 40, 200
 
 
 @lru_cache(4096, typed=True)
@@ -27,43 +47,72 @@ def plain(name: object) -> str:
     return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
 
 
+@lru_cache(4096, typed=True)
+def _letters(name: object) -> str:
+    """What `TweetText` and `tweet_text` share."""
+    return re.sub(r"[\W_]+", "", str(name).casefold())
+
+
+_ALL_NAMES = {
+    role: set(map(_letters, (*names, *_FURTHER_NAMES.get(role, ())))) for role, names in USUAL_NAMES.items()
+}
+
+
+def is_number(name: str | None) -> bool:
+    return bool(name and name.isascii() and name.isdecimal())
+
+
+def path_root(header: Sequence[object], path: str) -> tuple[object, list[str]] | None:
+    """The column that a path starts in, and the keys that lead on from there."""
+    steps = path.split(".")
+    for cut in range(len(steps) - 1, 0, -1):
+        for column in header:
+            if plain(column) == plain(".".join(steps[:cut])):
+                return column, steps[cut:]
+    return None
+
+
+def _named(header: Sequence[object], name: str) -> list[object]:
+    """A header's name comes before a number or a path. A path stands for itself."""
+    if name in header:
+        return [name]
+    if found := [column for column in header if plain(column) == plain(name)]:
+        return found
+    if is_number(name):
+        return [header[int(name) - 1]] if 1 <= int(name) <= len(header) else []
+    return [name] if path_root(header, name) else []
+
+
 def present(chosen: ColumnNames, header: Sequence[object]) -> dict[str, str | None]:
-    """For names that were meant for another table too: each holds only if this header has it."""
-    names = {"", *map(plain, header)}
-    return {
-        role: name if name is not None and plain(name) in names else None for role, name in chosen.items()
-    }
-
-
-def unmarked(cells: Sequence[object]) -> list[bool]:
-    return [str(cell).strip().casefold() in ("false", "0", "no") for cell in cells]
-
-
-def header_score(cells: Sequence[object], chosen: ColumnNames) -> int:
-    """How many roles the cells could name; 0 for a single one other than the text."""
-    names = set(map(plain, cells))
-    named = {
-        role
-        for role, usual in USUAL_NAMES.items()
-        if names.intersection(usual) or (chosen.get(role) and plain(chosen[role]) in names)
-    }
-    return len(named) if "text" in named or len(named) > 1 else 0
+    """For choices that were meant for another table too: each holds only if this header has its column."""
+    return {role: name if not name or _named(header, name) else None for role, name in chosen.items()}
 
 
 def candidates(header: Sequence[object], chosen: ColumnNames, role: str) -> list[object]:
     """The columns that could have this role."""
-    name, taken = chosen.get(role), {plain(name) for name in chosen.values() if name}
-    wanted = set(USUAL_NAMES[role]) - taken if name is None else {plain(name)} if name else set()
-    return [name] if name and name in header else [column for column in header if plain(column) in wanted]
+    if (name := chosen.get(role)) is not None:
+        return _named(header, name) if name else []
+    taken = [column for name in chosen.values() if name for column in _named(header, name)]
+    free = [column for column in header if column not in taken]
+    usual = [column for column in free if plain(column) in USUAL_NAMES[role]]
+    return usual or [column for column in free if _letters(column) in _ALL_NAMES[role]]
+
+
+def likely(header: Sequence[object], found: Mapping[str, object], role: str) -> list[object]:
+    """Columns without a role whose names suggest this one."""
+    return [c for c in header if c not in found.values() and _LIKELY_NAMES[role].fullmatch(_letters(c))]
 
 
 def find_columns(
     header: Sequence[object], chosen: ColumnNames, required: Sequence[str], source: str
 ) -> dict[str, object]:
     """The column for each role in `chosen` that the table has."""
-    found, chosen = {}, dict(chosen.items())  # a config's look-ups are slow
+    found: dict[str, object] = {}
+    chosen = dict(chosen.items())  # a config's look-ups are slow
     for role, name in ((role, chosen[role]) for role in USUAL_NAMES if role in chosen):
         matches, way_out = candidates(header, chosen, role), f"--config.data.columns.{role}=NAME"
+        if not matches and role == "text" and not name and "1" in header and "2" not in header:
+            matches = ["1"]  # the only column of a file without a header
         if len(matches) > 1:
             names = " and ".join(f"'{match}'" for match in matches)
             raise UserError(f"{source}: {names} could each be the {role} column. Choose with {way_out}.")
@@ -71,6 +120,21 @@ def find_columns(
             found[role] = matches[0]
         elif name or role in required:
             missing = f"column '{name}'" if name else f"{role} column"
-            listed = ", ".join(f"'{column}'"[:42] for column in header[:20])
-            raise UserError(f"{source} has no {missing}; it has {listed}. Name the right one with {way_out}.")
+            raise UserError(
+                f"{source} has no {missing}; it has {listed(header)}. Give the right one's name or number: "
+                f"{way_out}."
+            )
     return found
+
+
+def listed(header: Sequence[object]) -> str:
+    """For a message. No name is cut, since it could then not be given back."""
+    names = [
+        f"'{name}'" if len(str(name)) <= _LONGEST_NAME else f"a long name as number {number}"
+        for number, name in enumerate(header[:_LISTED_COLUMNS], 1)
+    ]
+    return ", ".join(names) + (f" and {len(header) - len(names):,} more" if len(header) > len(names) else "")
+
+
+def unmarked(cells: Sequence[object]) -> list[bool]:
+    return [str(cell).strip().casefold() in ("false", "0", "no") for cell in cells]

@@ -1,61 +1,85 @@
 """JSON: an object a line, one document, or the list in an X archive's script, which is never run."""
 
+import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 import pandas as pd
 
+from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.tables.decoding import open_text
-from rcrnn_jax.tables.social import posts_in
+from rcrnn_jax.tables import nested
+from rcrnn_jax.tables.decoding import UNDECODED, split_lines, undecoded
+from rcrnn_jax.tables.services import Accounts, Json, NoPosts, posts_in
 from rcrnn_jax.tables.table import Reading, Table
 
 _DECODER = json.JSONDecoder(strict=False)
-_BLOCK, _LARGEST_OBJECT = 2**20, 2**28
+_LARGEST_OBJECT, _LONGEST_STRING = 2**28, 2**24
 _LIST_START = re.compile(r"\s*(?:window\.YTD\.[\w.]+\s*=\s*)?\[")
 _BETWEEN = re.compile(r"[\s,;]*")
 Numbered = Iterator[tuple[int, Any]]
 
 
-def read(reading: Reading, owner: Callable[[], str]) -> Iterator[Table]:
+def read(reading: Reading, accounts: Accounts) -> Iterator[Table]:
+    return reading.chunks(_rows(reading, accounts), "line", partial(pd.DataFrame, dtype=object))
+
+
+def values(reading: Reading) -> Numbered:
     """The content tells the layout, since API clients name files of lines `.json` too."""
-    text = open_text(reading.file)
-    start, head = text.tell(), text.read(_BLOCK)
-    text.seek(start)
+    blocks = reading.text()
+    head = next(blocks)
     listed = _LIST_START.match(head)
     spread = head.lstrip().partition("\n")[0].rstrip().endswith(("{", "[", '",', "],"))  # over many lines
-    found = (
-        _values(text, reading, listed.end() if listed else 0) if listed or spread else _lines(text, reading)
-    )
-    yield from reading.chunks(_rows(found, reading, owner), "line", partial(pd.DataFrame, dtype=object))
+    if listed or spread:
+        return _document(head, blocks, reading, listed.end() if listed else 0)
+    return _lines(itertools.chain([head], blocks), reading)
 
 
-def _rows(found: Numbered, reading: Reading, owner: Callable[[], str]) -> Numbered:
-    for line, value in found:
+def _rows(reading: Reading, accounts: Accounts) -> Numbered:
+    chosen, others = [name for name in reading.options.columns.values() if name], 0
+    for line, value in values(reading):
         try:
-            posts = posts_in(value, owner) if isinstance(value, dict) else None
+            posts = posts_in(value, accounts) if isinstance(value, dict) else None
+        except NoPosts as error:
+            raise UserError(f"No posts in this file: {reading.name} holds {error}.") from None
+        except UserError:
+            raise
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
             posts = None
         if posts is None:
-            reading.bad_row(line, " is neither a row nor a whole post. Mend or delete it")
-        yield from ((line, post) for post in posts or ())
+            reading.bad_row(
+                f"{reading.name}, line {line} is neither a row nor a whole post. Mend or delete it"
+            )
+        others += posts == []
+        for row, source in posts or ():
+            yield line, row if row is source else _with_chosen(row, source, chosen)
+    if others:
+        log.info(f"{reading.name}: {others:,} records hold no post, as notices, likes and empty pages do.")
 
 
-def _lines(lines: Iterable[str], reading: Reading) -> Numbered:
-    for number, line in enumerate(lines, 1):
-        if line := line.strip().removeprefix("\ufeff"):
+def _with_chosen(row: Json, source: Json, chosen: list[str]) -> Json:
+    """A service's post, with the further fields that the user has named."""
+    fields = ((name, nested.follow(source, name.split("."))) for name in chosen if name not in row)
+    return row | {name: value for name, value in fields if value is not nested.ABSENT}
+
+
+def _lines(blocks: Iterator[str], reading: Reading) -> Numbered:
+    for number, line in enumerate(split_lines(blocks, reading.name, _LARGEST_OBJECT), 1):
+        line = line.strip().removeprefix("\ufeff")
+        if line and (not reading.damaged or reading.is_whole(number, line)):
             try:
                 yield number, _DECODER.decode(line)
             except (ValueError, RecursionError):
-                reading.bad_row(number, " is not one whole JSON object. Mend or delete that line")
+                place = f"{reading.name}, line {number}"
+                reading.bad_row(f"{place} is not one whole JSON object. Mend or delete that line")
 
 
-def _values(text: IO[str], reading: Reading, skip: int) -> Numbered:
+def _document(buffer: str, blocks: Iterator[str], reading: Reading, skip: int) -> Numbered:
     """Values one after another, in lists or not. `skip` characters lead into the first list."""
-    buffer, at, counted, line, in_list = text.read(_BLOCK), skip, 0, 1, skip > 0
+    at, counted, line, in_list = skip, 0, 1, skip > 0
     while True:
         at = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
         line, counted = line + buffer.count("\n", counted, at), at
@@ -65,13 +89,30 @@ def _values(text: IO[str], reading: Reading, skip: int) -> Numbered:
         try:
             value, at = _DECODER.raw_decode(buffer, at)
         except (ValueError, RecursionError) as error:
-            if len(buffer) < _LARGEST_OBJECT and (more := text.read(max(_BLOCK, len(buffer) - at))):
+            failed = getattr(error, "pos", at)
+            # A value that the buffer merely cuts off fails within its last string.
+            hopeful = len(buffer) - failed < _LONGEST_STRING and len(buffer) - at < _LARGEST_OBJECT
+            if hopeful and (more := _take(blocks, len(buffer) - at)):
                 buffer, at, counted = buffer[at:] + more, 0, 0
                 continue
             if at == len(buffer) and not in_list:
                 return
-            line += buffer.count("\n", at, getattr(error, "pos", at))
+            line += buffer.count("\n", at, failed)
             raise UserError(
-                f"{reading.name}, line {line}: the JSON is broken or cut off. Mend it, or export it again."
+                f"{reading.name}, line {line}: the JSON is broken or cut off, or a value is too long. "
+                "Mend it, or export it again."
             ) from None
-        yield line, value
+        if reading.damaged and (damage := buffer.find(UNDECODED, counted, at)) >= 0:
+            reading.bad_row(undecoded(reading.name, line + buffer.count("\n", counted, damage)))
+        else:
+            yield line, value
+
+
+def _take(blocks: Iterator[str], size: int) -> str:
+    """More than `size` characters, or all that are left."""
+    taken = []
+    for block in blocks:
+        taken.append(block)
+        if (size := size - len(block)) < 0:
+            break
+    return "".join(taken)

@@ -1,11 +1,14 @@
 """The one reader: any source as a table, whole or in chunks of bounded size."""
 
 import lzma
+import shlex
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,47 +16,101 @@ import pandas as pd
 from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import format_of, open_bytes
-from rcrnn_jax.tables import delimited, json_files, sources, workbooks
-from rcrnn_jax.tables.columns import USUAL_NAMES, ColumnNames, candidates
-from rcrnn_jax.tables.sources import File, Source
-from rcrnn_jax.tables.table import CHUNK_ROWS, Origin, Reading, Table, joined, strings
+from rcrnn_jax.tables import delimited, json_files, parquet, sources, workbooks
+from rcrnn_jax.tables.columns import USUAL_NAMES, candidates
+from rcrnn_jax.tables.decoding import UNDECODED, undecoded
+from rcrnn_jax.tables.headers import UnknownHeader
+from rcrnn_jax.tables.services import Accounts, posts_in
+from rcrnn_jax.tables.services.archive import Archive
+from rcrnn_jax.tables.sources import File, Part, Source
+from rcrnn_jax.tables.table import Options, Reading, Table, joined, strings
 
+_NO_OPTIONS = Options()
 _TEXT_ALONE = pd.Index(["text"], object)
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
-def read_table(source: Source, chosen: ColumnNames, skip_bad_rows: bool = False) -> Table:
-    """`chosen` are the columns that the user has named, which helps to find a header."""
-    first, *others = read_chunks(source, chosen, skip_bad_rows)
+def read_table(source: Source, options: Options = _NO_OPTIONS, splits_by_name: bool = True) -> Table:
+    first, *others = read_chunks(source, options, splits_by_name)
     return joined([first, *others], first.name) if others else first
 
 
-def read_chunks(source: Source, chosen: ColumnNames, skip_bad_rows: bool = False) -> Iterator[Table]:
-    """At least one table with rows. A column that has a role keeps the name that it first had."""
-    if not (paths := sources.paths_in(source)):
+def read_chunks(
+    source: Source, options: Options = _NO_OPTIONS, splits_by_name: bool = True
+) -> Iterator[Table]:
+    """At least one table, which is empty only if all are. A column with a role keeps its first name."""
+    if not isinstance(source, sources.Splits) and not sources.paths_in(source):
         yield _checked(_in_memory(source))
         return
-    files = list({str(file): file for path in paths for file in sources.files_in(path)}.values())
-    name = str(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+    parts, name = (
+        sources.parts_of(source, splits_by_name and options.columns.get("split") != ""),
+        sources.name_of(source),
+    )
+    files = [part.content for part in parts if part.is_file]
+    accounts = Accounts(find_handles=cache(partial(_all_handles, files, options)))
     names: dict[str, object] = {}
-    has_text: dict[bool, str] = {}
-    for file in files:
-        chunk = None
-        for chunk in map(_checked, _read_file(file, chosen, skip_bad_rows)):
-            roles = {role: candidates(list(chunk.frame), chosen, role) for role in USUAL_NAMES}
-            has_text.setdefault(bool(roles["text"]), chunk.name)
-            if len(has_text) > 1:
-                raise UserError(
-                    f"{has_text[True]} has a text column, and {has_text[False]} has none. Add it there."
-                )
-            renamed = {
-                found[0]: names.setdefault(role, found[0]) for role, found in roles.items() if len(found) == 1
-            }
-            yield replace(chunk, frame=chunk.frame.rename(columns=renamed), name=name)
-        if chunk is None and len(files) > 1:
-            log.info(f"No posts in this file: {file}.")
-    if not has_text:
-        raise UserError(f"No posts in this file: {name} has no rows of posts.")
+    has_text: dict[bool, Part] = {}
+    empty, rows = Table(pd.DataFrame(columns=[options.columns.get("text") or "text"], dtype=object), name), 0
+    for part in parts:
+        before = rows
+        with _naming_the_others(part, parts):
+            for chunk in map(_checked, _read_part(part, options, accounts)):
+                roles = {role: candidates(list(chunk.frame), options.columns, role) for role in USUAL_NAMES}
+                has_text.setdefault(bool(roles["text"]), part)
+                if len(has_text) > 1:
+                    raise UserError(
+                        f"{has_text[True]} has a text column, and {has_text[False]} has none. "
+                        + _without(has_text[False], parts)
+                    )
+                renamed = {
+                    found[0]: names.setdefault(role, found[0])
+                    for role, found in roles.items()
+                    if len(found) == 1 and found[0] in chunk.frame
+                }
+                frame = chunk.frame.rename(columns=renamed)
+                if part.split:
+                    frame = _with_split(frame, names.setdefault("split", "split"), part)
+                chunk = replace(chunk, frame=frame, name=name)
+                rows += len(frame)
+                if len(frame):
+                    yield chunk
+                else:
+                    empty = chunk
+        if rows == before and len(parts) > 1:
+            log.info(f"No posts in this file: {part}.")
+    if not rows:
+        yield empty
+
+
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """Of a text file that is no table."""
+    with _opened(path, Options(encoding=encoding)) as reading:
+        for number, line in enumerate(reading.lines(), 1):
+            if reading.damaged and UNDECODED in line:
+                raise UserError(f"{undecoded(str(path), number)}.")
+            yield line
+
+
+def _with_split(frame: pd.DataFrame, column: object, part: Part) -> pd.DataFrame:
+    """A file's own split column outranks its name, and a flag outranks both."""
+    own = strings(frame[column]) if column in frame and not part.flagged else [""] * len(frame)
+    frame[column] = pd.Series([cell.strip() or part.split for cell in own], frame.index, object)
+    return frame
+
+
+@contextmanager
+def _naming_the_others(part: Part, parts: Sequence[Part]) -> Iterator[None]:
+    try:
+        yield
+    except UnknownHeader as error:
+        raise UserError(f"{error} {_without(part, parts)}" if len(parts) > 1 else str(error)) from None
+
+
+def _without(part: Part, parts: Sequence[Part]) -> str:
+    others = [str(each) for each in parts if each is not part]
+    if len(others) > 8 or any(isinstance(each.content, zipfile.Path) for each in parts):
+        return "If it holds no posts, put the other files in a folder of their own, and give that."
+    return f"If it holds no posts, give the others alone: --data {shlex.join(others)}"
 
 
 def _in_memory(source: Source) -> Table:
@@ -61,44 +118,62 @@ def _in_memory(source: Source) -> Table:
         return source
     if isinstance(source, pd.DataFrame):
         return Table(source, "The data")
+    if isinstance(source, pd.Series):
+        if len(source) and all(isinstance(cell, Mapping) for cell in source):
+            return Table(pd.DataFrame(source.tolist(), source.index, dtype=object), "The data")
+        return Table(source.to_frame("text"), "The data")
     rows = list(source) if np.iterable(source) and not isinstance(source, Mapping) else [None]  # type: ignore[arg-type]
     if not all(isinstance(row, str | Mapping) for row in rows):
         raise UserError("Give the data as a path, a DataFrame, or a list of dicts, strings or `Path`s.")
     if all(isinstance(row, str) for row in rows):
-        return Table(
-            pd.DataFrame(np.array(rows, object)[:, None], columns=_TEXT_ALONE, dtype=object), "The data"
-        )
+        texts = np.array(rows, object)[:, None]
+        return Table(pd.DataFrame(texts, columns=_TEXT_ALONE, dtype=object), "The data")
     records = [{"text": row} if isinstance(row, str) else row for row in rows]
     return Table(pd.DataFrame(records, dtype=object), "The data")
 
 
 def _checked(table: Table) -> Table:
-    if not len(table.frame):
-        raise UserError(f"{table.name} has no rows.")
     if not (header := table.frame.columns).is_unique:
         raise UserError(f"{table.name} has two columns named '{header[header.duplicated()][0]}'. Rename one.")
     return table
 
 
-def _read_file(file: File, chosen: ColumnNames, skip_bad_rows: bool) -> Iterator[Table]:
-    kind = format_of(file)
+@contextmanager
+def _opened(file: File, options: Options) -> Iterator[Reading]:
     try:
         with open_bytes(file) as stream:
-            reading = Reading(stream, str(file), chosen, skip_bad_rows)
-            if kind in sources.DELIMITED + sources.WORKBOOKS:
-                yield from map(
-                    _without_margins, (delimited if kind in sources.DELIMITED else workbooks).read(reading)
-                )
-            elif kind == ".parquet":
-                yield from _read_parquet(reading)
-            else:
-                yield from json_files.read(reading, cache(partial(sources.archive_owner, file)))
-    except UnicodeError as error:
-        raise UserError(f"{file} mixes encodings, or is no text ({error}). Save it as UTF-8.") from error
+            yield Reading(stream, str(file), options)
     except _DAMAGE as error:
         raise UserError(f"{file} cannot be read: {error}") from error
+
+
+def _read_part(part: Part, options: Options, accounts: Accounts) -> Iterator[Table]:
+    if not part.is_file:
+        yield _in_memory(part.content)
+        return
+    kind = format_of(file := part.content)
+    with _opened(file, options) as reading:
+        if kind in sources.DELIMITED:
+            yield from map(_without_margins, delimited.read(reading))
+        elif kind in sources.WORKBOOKS:
+            yield from map(_without_margins, workbooks.read(reading))
+        elif kind == ".parquet":
+            yield from parquet.read(reading)
+        else:
+            yield from json_files.read(reading, replace(accounts, archive=Archive(file)))
     if reading.skipped:
         log.info(f"{file}: {reading.skipped:,} bad rows were skipped.")
+
+
+def _all_handles(files: Sequence[File], options: Options) -> dict[str, str]:
+    """Each account's first handle. What is wrong with a file is left for its real reading to say."""
+    accounts = Accounts()
+    for file in (file for file in files if format_of(file) in sources.JSON):
+        with suppress(UserError), _opened(file, replace(options, skip_bad_rows=True)) as reading:
+            for _, value in json_files.values(reading):
+                with suppress(Exception):
+                    posts_in(value, accounts)
+    return accounts.handles
 
 
 def _without_margins(table: Table) -> Table:
@@ -107,20 +182,6 @@ def _without_margins(table: Table) -> Table:
     used = [
         index
         for index, name in enumerate(frame.columns)
-        if name.strip() or any(strings(frame.iloc[:, index]))
+        if name.strip() or any(map(str.strip, strings(frame.iloc[:, index])))
     ]
     return replace(table, frame=frame.iloc[:, used])
-
-
-def _read_parquet(reading: Reading) -> Iterator[Table]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    done = 0
-    try:
-        for batch in pq.ParquetFile(reading.file).iter_batches(CHUNK_ROWS):
-            frame = batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-            yield Table(frame, reading.name, [Origin(reading.name, "row", done + 1 + np.arange(len(frame)))])
-            done += len(frame)
-    except pa.ArrowException as error:
-        raise UserError(f"{reading.name} is not a whole Parquet file: {error}") from error

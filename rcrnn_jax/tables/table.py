@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 import numpy as np
@@ -11,10 +11,13 @@ import pandas as pd
 import pyarrow as pa
 
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.tables import nested
 from rcrnn_jax.tables.arrow import from_arrow
-from rcrnn_jax.tables.columns import DRAWN_FOR, ColumnNames
+from rcrnn_jax.tables.columns import DRAWN_FOR, ColumnNames, listed, path_root
+from rcrnn_jax.tables.decoding import UNDECODED, decode, split_lines, undecoded
 
 CHUNK_ROWS, CHUNK_BYTES = 2**15, 2**24
+_LONGEST_LINE = 2**24
 TEXT = pd.StringDtype("pyarrow", np.nan)
 
 
@@ -47,7 +50,21 @@ class Table:
 
     def strings(self, column: object) -> list[str]:
         """A column as text, with '' for missing values."""
-        return strings(self.frame[column])
+        return strings(self.column(column))
+
+    def column(self, name: object) -> pd.Series:
+        """By its name in the header, or by a path into its nested values."""
+        if name in self.frame or not (start := path_root(list(self.frame), str(name))):
+            return self.frame[name]
+        root, steps = start
+        cells = self.frame[root].tolist()
+        found = [nested.follow(cell, steps) for cell in cells]
+        if cells and all(value is nested.ABSENT for value in found):
+            known = dict.fromkeys(path for cell in cells[:20] for path in nested.paths(cell, str(root)))
+            raise UserError(f"No row of {self.name} has the path '{name}'. Take one of: {listed([*known])}.")
+        return pd.Series(
+            [None if value is nested.ABSENT else value for value in found], self.frame.index, object
+        )
 
 
 def is_text(column: pd.Series) -> bool:
@@ -83,22 +100,50 @@ def cell_text(value: Any) -> str:
     return "" if is_missing(value) else str(value)
 
 
+@dataclass(frozen=True)
+class Options:
+    """What the user has said about the files."""
+
+    columns: ColumnNames = field(default_factory=dict)
+    header: bool | None = None  # None: the row that has known names
+    encoding: str | None = None
+    skip_bad_rows: bool = False
+
+    @staticmethod
+    def of(settings: Any) -> "Options":
+        """From config.data."""
+        return Options(settings.columns.to_dict(), settings.header, settings.encoding, settings.skip_bad_rows)
+
+
 @dataclass
 class Reading:
     """One open file, and what its format's reader needs beside it."""
 
     file: IO[bytes]
     name: str
-    chosen: ColumnNames  # helps to find the header
-    skip_bad_rows: bool = False
+    options: Options
     skipped: int = 0
+    damaged: bool = False  # whether some bytes so far were no text
 
-    def bad_row(self, line: int, problem: str) -> None:
-        if not self.skip_bad_rows:
-            raise UserError(
-                f"{self.name}, line {line}{problem}, or leave such rows out with --skip_bad_rows."
-            )
+    def text(self) -> Iterator[str]:
+        for block in decode(self.file, self.name, self.options.encoding):
+            self.damaged |= UNDECODED in block
+            yield block
+
+    def lines(self) -> Iterator[str]:
+        return split_lines(self.text(), self.name, _LONGEST_LINE)
+
+    def bad_row(self, message: str) -> None:
+        if not self.options.skip_bad_rows:
+            raise UserError(f"{message}, or leave such rows out with --skip_bad_rows.")
         self.skipped += 1
+
+    def is_whole(self, line: int, *texts: str) -> bool:
+        """A row with bytes that are no text is a bad row."""
+        if any(UNDECODED in text for text in texts):
+            self.bad_row(undecoded(self.name, line))
+            return False
+        return True
 
     def chunks(
         self, rows: Iterable[tuple[int, Any]], unit: str, to_frame: Callable[[list[Any]], pd.DataFrame]

@@ -3,7 +3,12 @@
 import io
 import itertools
 import math
+import re
+import tempfile
+import traceback
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
@@ -11,52 +16,99 @@ import pandas as pd
 
 from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.tables.columns import TITLE_ROWS, header_score
+from rcrnn_jax.tables.headers import HEAD_ROWS, find_header, header_score, lacks_header, numbered
 from rcrnn_jax.tables.table import Reading, Table, cell_text, is_missing
 
-_MOST_ROWS, _LONGEST_CELL = 2**20, 2**15 - 1
+Rows = list[tuple[int, list[str]]]
+_NOTES = "Guideline"  # the second sheet of our own sheets to label
+_CORNER = re.compile(rb'dimension ref="(?:[A-Z]+\d+:)?([A-Z]{1,3})(\d{1,7})"')
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 2**20, 2**14, 2**15 - 1
 _EXACT, _SHOWN_WHOLE = 2**53, 10**15  # whole numbers that a cell holds, and that Excel shows
 
 
 def read(reading: Reading) -> Iterator[Table]:
     """Every sheet that has the best-known header; failing any, the first sheet."""
+    options = reading.options
+    sheets = {name: rows for name, rows in _sheets(reading) if rows}
+    scores = {
+        name: max(header_score(row, options.columns) for _, row in rows[:HEAD_ROWS])
+        * (options.header is not False)
+        for name, rows in sheets.items()
+    }
+    best = max(scores.values(), default=0)
+    chosen = [name for name in sheets if scores[name] == best][: None if best else 1]
+    if len(chosen) > 1:
+        log.info(f"{reading.name}: the sheets {', '.join(chosen)} are read as one table.")
+    if others := [name for name in sheets if name not in chosen and name != _NOTES]:
+        log.info(f"{reading.name}: the sheets {', '.join(others)} are not read, as their headers differ.")
+    for name in chosen:
+        header, body = _header_and_body(sheets[name], reading)
+        to_frame = partial(pd.DataFrame, columns=header, dtype=object)
+        yield from reading.chunks(body, f"sheet '{name}', row", to_frame)
+        if not body:
+            yield Table(to_frame([]), reading.name)
+
+
+def _header_and_body(rows: Rows, reading: Reading) -> tuple[list[str], Rows]:
+    width = max(len(row) for _, row in rows)
+    rows = [(number, row + [""] * (width - len(row))) for number, row in rows]
+    if lacks_header(rows[0][1], reading.options):
+        return numbered(width), rows
+    first, by_number = rows[0][0], dict(rows[:HEAD_ROWS])
+    head = [by_number.get(number, []) for number in range(first, first + HEAD_ROWS)]
+    at = find_header(head, reading.options, reading.name, first=first)
+    return head[at], [(number, row) for number, row in rows if number > first + at and row != head[at]]
+
+
+def _sheets(reading: Reading) -> Iterator[tuple[str, Rows]]:
+    """Calamine is quick, but holds the whole rectangle around a sheet's cells. openpyxl streams the cells."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    def header_row(rows: list[list[Any]]) -> tuple[int, int]:
-        """Its score, and its index negated."""
-        filled = (
-            (index, row) for index, row in enumerate(rows[:TITLE_ROWS]) if any(cell != "" for cell in row)
-        )
-        return max(((header_score(row, reading.chosen), -index) for index, row in filled), default=(-1, 0))
-
     try:
+        if _is_sparse(reading.file):
+            import openpyxl
+
+            for page in openpyxl.load_workbook(reading.file, read_only=True, data_only=True):
+                page.reset_dimensions()
+                yield page.title, _filled_rows(page.iter_rows(values_only=True))
+            return
         book = CalamineWorkbook.from_filelike(reading.file)
-        found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
-        sheets = [sheet.to_python(skip_empty_area=False) for sheet in found]
-    except CalamineError as error:
+        for name in book.sheet_names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            yield name, _filled_rows(sheet.to_python(skip_empty_area=False))
+    except (CalamineError, SyntaxError, KeyError, ValueError, NotImplementedError, RuntimeError) as error:
         raise UserError(f"{reading.name} is not a whole workbook ({error}). Save it again.") from error
-    names, best = book.sheet_names, max((header_row(rows)[0] for rows in sheets), default=-1)
-    chosen = [
-        (name, rows) for name, rows in zip(names, sheets, strict=True) if header_row(rows)[0] == best >= 0
-    ]
-    if len(chosen := chosen if best > 0 else chosen[:1]) > 1:
-        log.info(f"{reading.name}: the sheets {', '.join(name for name, _ in chosen)} are read as one table.")
-    for name, rows in chosen:
-        first = -header_row(rows)[1]
-        header, *body = (tuple(map(_text, row)) for row in rows[first:])
-        kept = (
-            (n, row) for n, row in enumerate(body, first + 2) if row != header and any(map(str.strip, row))
-        )
-        yield from reading.chunks(
-            kept, f"sheet '{name}', row", partial(pd.DataFrame, columns=header, dtype=object)
-        )
+
+
+def _is_sparse(file: IO[bytes]) -> bool:
+    """Whether a sheet of an .xlsx file spans more cells than it has bytes, as with a stray cell far down."""
+    sparse = False
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as packed:
+        for entry in (each for each in packed.infolist() if each.filename.startswith("xl/worksheets/")):
+            if entry.file_size and (corner := _CORNER.search(packed.open(entry).read(4096))):
+                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
+                sparse |= width * int(corner[2]) > entry.file_size
+    file.seek(0)
+    return sparse
+
+
+def _filled_rows(rows: Iterable[Sequence[Any]]) -> Rows:
+    """Numbered, and without the blank cells at their ends."""
+    found = []
+    for number, row in enumerate(rows, 1):
+        cells = list(map(_text, row))
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            found.append((number, cells))
+    return found
 
 
 def _text(cell: Any) -> str:
     """A number with more digits than a cell holds is written as rounded, which is what it is."""
     if type(cell) in (int, float) and math.isfinite(cell) and cell == int(cell):
         return str(int(cell)) if abs(cell) < _EXACT else f"{cell:.14E}"
-    return cell if isinstance(cell, str) else str(cell)
+    return cell_text(cell)
 
 
 def write(
@@ -65,13 +117,20 @@ def write(
     """Text is always a string cell, so nothing runs and no id is rounded. Each note gets a sheet."""
     import xlsxwriter
 
+    if len(header) > _MOST_COLUMNS:
+        raise UserError(f"A workbook holds {_MOST_COLUMNS:,} columns at most. Write CSV or Parquet.")
+    packed = io.BytesIO()
     try:
-        with xlsxwriter.Workbook(
-            packed := io.BytesIO(), {"constant_memory": True, "use_zip64": True}
-        ) as book:
-            _fill(book, header, frames, notes)
+        with tempfile.TemporaryDirectory() as scratch:
+            book = xlsxwriter.Workbook(
+                packed, {"constant_memory": True, "use_zip64": True, "tmpdir": scratch}
+            )
+            with book:
+                _fill(book, header, frames, notes)
     except xlsxwriter.exceptions.FileCreateError as error:
-        raise OSError(str(error)) from error
+        cause = error.args[0]
+        traceback.clear_frames(cause.__traceback__)  # they hold a zip file, which would complain at exit
+        raise cause from None
     file.write(packed.getbuffer())
 
 

@@ -1,18 +1,23 @@
 """Writing tables, whole or not at all."""
 
+import io
 import json
+import math
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rcrnn_jax.console import printable
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import format_of, staged, unpacked
+from rcrnn_jax.files import format_of, local_path, staged, unpacked
 from rcrnn_jax.parallel import in_parallel
 from rcrnn_jax.tables import delimited, workbooks
 from rcrnn_jax.tables.sources import FORMATS, Source, paths_in
@@ -25,6 +30,7 @@ Chunks = Callable[[], Iterable[pd.DataFrame]]  # frames with the same columns; P
 
 def check_output(path: Path, *inputs: Source | None, formats: Sequence[str] = WRITABLE) -> None:
     """Refuses a bad name before any work is spent."""
+    local_path(path)
     if format_of(path) not in formats or path.is_dir():
         raise UserError(f"{path}: give a file name that ends in {', '.join(formats)}.")
     for given in (each for source in inputs for each in paths_in(source) if each.exists()):
@@ -38,6 +44,17 @@ def check_output(path: Path, *inputs: Source | None, formats: Sequence[str] = WR
 def creating(path: Path) -> Iterator[IO[bytes]]:
     with staged(path) as draft, draft.open("wb") as raw, unpacked(raw, path.name, "wb") as file:
         yield file
+
+
+class _Terminal(io.RawIOBase):
+    def write(self, data: Any) -> int:
+        sys.stdout.write(printable(bytes(data).decode().replace("\r\n", "\n")))
+        return len(data)
+
+
+def standard_output() -> Any:
+    """For bytes. A pipe gets them as they are, and a terminal gets no control characters."""
+    return _Terminal() if sys.stdout.isatty() else sys.stdout.buffer
 
 
 def write_table(
@@ -74,8 +91,23 @@ def _encoded(text: str) -> bytes:
 def _json_lines(names: list[str], frames: Iterable[pd.DataFrame]) -> Iterator[bytes]:
     for frame in frames:
         for row in zip(*(frame[name].tolist() for name in frame), strict=True):
-            record = {name: None if is_missing(cell) else cell for name, cell in zip(names, row, strict=True)}
+            record = dict(zip(names, map(_for_json, row), strict=True))
             yield _encoded(json.dumps(record, ensure_ascii=False, default=str) + "\n")
+
+
+def _for_json(cell: Any) -> Any:
+    """JSON has neither NaN nor infinity. The first is missing, and the second becomes text."""
+    if type(cell) is str:
+        return cell
+    if isinstance(cell, dict):
+        return {key: _for_json(value) for key, value in cell.items()}
+    if isinstance(cell, list | tuple | np.ndarray):
+        return list(map(_for_json, cell))
+    if isinstance(cell, np.generic):
+        return _for_json(cell.item())
+    if isinstance(cell, float) and math.isinf(cell):
+        return str(cell)
+    return None if is_missing(cell) else cell
 
 
 def _delimited(names: list[str], frames: Iterable[pd.DataFrame], extension: str) -> Iterator[bytes]:
@@ -118,12 +150,15 @@ def _texts(column: pd.Series) -> pa.Array:
 
 
 def _write_parquet(names: list[str], chunks: Chunks, file: IO[bytes]) -> None:
-    """A column whose values differ in type becomes text."""
+    """A column whose values have no one type in Parquet becomes text."""
     import pyarrow.parquet as pq
 
     def type_of(values: pd.Series) -> Any:
         try:
-            return pa.string() if is_text(values) else pa.array(values, from_pandas=True).type
+            kind = pa.string() if is_text(values) else pa.array(values, from_pandas=True).type
+            if pa.types.is_nested(kind):  # Parquet has no type for some of these, such as an empty object
+                pq.ParquetWriter(io.BytesIO(), pa.schema({"trial": kind})).close()
+            return kind
         except (pa.ArrowException, OverflowError, UnicodeError):
             return pa.string()
 

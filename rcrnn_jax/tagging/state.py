@@ -5,19 +5,17 @@ from collections import ChainMap
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
 
 from rcrnn_jax.data.cells import Cells
-from rcrnn_jax.data.hashing import hashes
+from rcrnn_jax.data.hashing import hash_of
 from rcrnn_jax.data.posts import Posts
+from rcrnn_jax.data.splits import SPLITS
 from rcrnn_jax.data.times import DAY
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import FORMAT_VERSION, write_arrays
+from rcrnn_jax.files import FORMAT_VERSION, check_version, damaged, local_path, read_arrays, write_arrays
 from rcrnn_jax.methods.base import Model
 
 
@@ -27,6 +25,7 @@ class _Last(NamedTuple):
     time: float
     post: int  # a hash, to know it again
     vector: bytes
+    timeline: int  # a hash of the user and the post's split
 
 
 @dataclass(eq=False)
@@ -59,40 +58,58 @@ class State:
                 "This model also reads timelines backwards, so it can carry no state. Tag them whole."
             )
         firsts = np.flatnonzero(posts.starts)
-        ends, times = (
-            np.append(firsts[1:], len(posts)),
-            (cells.time if cells.timed else np.zeros(len(cells)))[posts.row],
-        )
-        named = np.flatnonzero((posts.user[firsts] != "") & ~np.isnan(times[firsts]))
-        keys = hashes(f"{posts.user[first]}\0{posts.split[first]}" for first in firsts[named]).tolist()
+        ends = np.append(firsts[1:], len(posts))
+        times = (cells.time if cells.timed else np.zeros(len(cells)))[posts.row]
+        named = np.flatnonzero((posts.user[firsts] != "") & ~np.isnan(times[firsts])).tolist()
+        names = {
+            timeline: (posts.user[firsts[timeline]], posts.split[firsts[timeline]]) for timeline in named
+        }
 
         def identity(post: int) -> int:
             """0 for a post with neither an id nor a time, which cannot be told from one that reads alike."""
             row = posts.row[post]
-            return (
-                hashes([f"{cells.id[row]}\0{cells.text[row]}"]).item() if cells.timed or cells.id[row] else 0
-            )
+            return _hash(cells.id[row], cells.text[row]) if cells.timed or cells.id[row] else 0
 
         states = np.zeros((len(firsts), model.state_size), np.float32)
-        for key, timeline in dict(
-            zip(keys[::-1], named[::-1].tolist(), strict=True)
-        ).items():  # each user's first
-            if last := self._users.get(key):
+        for (user, split), timeline in {names[each]: each for each in reversed(named)}.items():  # each first
+            if last := self._find(user, split):
                 first, own = firsts[timeline], np.arange(int(firsts[timeline]), ends[timeline])
                 if times[first] < last.time or (
                     last.post and last.post in map(identity, own[times[own] == last.time])
                 ):
                     raise UserError(
-                        f"The state has already read the user '{posts.user[first]}' past the post "
+                        f"The state has already read the user '{user}' past the post "
                         f"'{posts.text[first][:60]}'. Give only newer posts, or start a new state."
                     )
                 if times[first] - last.time <= gap_days * DAY:
                     states[timeline] = np.frombuffer(last.vector, np.float32)
         scores, states = model.continued(posts, states)
-        for key, timeline in dict(zip(keys, named.tolist(), strict=True)).items():  # each user's last
+        for timeline in sorted(named, key=lambda each: (times[ends[each] - 1], posts.row[ends[each] - 1])):
             newest = ends[timeline] - 1
-            self._users[key] = _Last(float(times[newest]), identity(newest), states[timeline].tobytes())
+            self._keep(*names[timeline], float(times[newest]), identity(newest), states[timeline].tobytes())
         return scores
+
+    def _find(self, user: str, split: str) -> _Last | None:
+        """No timeline crosses into another split. A post without one goes on from the user's newest."""
+        newest = self._users.get(key := _hash(user, ""))
+        if split:
+            own = _hash(user, split)
+            return newest if newest and newest.timeline in (key, own) else self._users.get(own)
+        # Format 1 has each of a user's splits under its own key, and none under the user's.
+        return newest or max(
+            filter(None, (self._users.get(_hash(user, each)) for each in SPLITS)), default=None
+        )
+
+    def _keep(self, user: str, split: str, time: float, post: int, vector: bytes) -> None:
+        """A user's newest timeline lies under the user's key, and those of other splits under their own."""
+        before = self._users.get(key := _hash(user, ""))
+        timeline = _hash(user, split) if split else before.timeline if before else key
+        if before and before.timeline not in (key, timeline):
+            if before.time > time:
+                key = timeline
+            else:
+                self._users[before.timeline] = before
+        self._users[key] = _Last(time, post, vector, timeline)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         lasts = self._users.values()
@@ -103,26 +120,25 @@ class State:
             "users": np.array(list(self._users), np.uint64),
             "times": np.array([last.time for last in lasts]),
             "posts": np.array([last.post for last in lasts], np.uint64),
+            "timelines": np.array([last.timeline for last in lasts], np.uint64),
             "vectors": vectors.reshape(len(self), len(vectors) // max(len(self), 1)),
         }
-        write_arrays(Path(path), arrays)
+        write_arrays(local_path(path), arrays)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "State":
+        saved = read_arrays(path := local_path(path))
         try:
-            saved = load_file(path)
-            if (version := saved["format_version"].item()) != FORMAT_VERSION:
-                raise UserError(
-                    f"{path} has format version {version}, not {FORMAT_VERSION}. Upgrade rcrnn_jax."
-                )
-            lasts = map(
-                _Last,
-                saved["times"].tolist(),
-                saved["posts"].tolist(),
-                map(np.ndarray.tobytes, saved["vectors"]),
-            )
+            check_version(saved["format_version"].item(), path)
+            timelines = saved.get("timelines", saved["users"])  # format 1 keeps each under its own key
+            vectors = map(np.ndarray.tobytes, saved["vectors"])
+            lasts = map(_Last, saved["times"].tolist(), saved["posts"].tolist(), vectors, timelines.tolist())
             return State(
                 saved["owner"].tobytes().decode(), dict(zip(saved["users"].tolist(), lasts, strict=True))
             )
-        except (OSError, KeyError, SafetensorError) as error:
-            raise UserError(f"{path} is not a whole state file. Check the path.") from error
+        except KeyError as error:
+            raise damaged(path, "it holds no state") from error
+
+
+def _hash(first: str, second: str) -> int:
+    return hash_of(f"{first}\0{second}")

@@ -16,7 +16,7 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from rcrnn_jax.console import progress_bar
-from rcrnn_jax.data.cells import Cells, read_cells
+from rcrnn_jax.data.cells import Cells, Notes, read_cells
 from rcrnn_jax.data.hashing import tickets
 from rcrnn_jax.data.times import witnesses
 from rcrnn_jax.methods.base import Model
@@ -32,20 +32,20 @@ class Spool:
     """A table's chunks in a scratch folder that only this process writes to and reads."""
 
     def __init__(self, chunks: Iterable[Table], chosen: ColumnNames, folder: Path) -> None:
-        self._folder, self._firsts, self._witnesses = folder, [0], list[str]()
+        self._folder, self._firsts, self.witnesses = folder, [0], list[str]()
         header: dict[object, None] = {}
         with progress_bar(desc="Reading", unit=" posts") as bar:
             for index, chunk in enumerate(chunks):
                 header |= dict.fromkeys(chunk.frame.columns)
                 for column in candidates(list(chunk.frame), chosen, "time"):
-                    self._witnesses = witnesses(self._witnesses + chunk.strings(column))
+                    self.witnesses = witnesses(self.witnesses + chunk.strings(column))
                 with (folder / f"chunk-{index}").open("wb") as file:
                     pickle.dump(chunk, file, pickle.HIGHEST_PROTOCOL)
                 self._firsts.append(self._firsts[-1] + len(chunk.frame))
                 bar.update(len(chunk.frame))
-        self.header = list(header)
+        self.header, self.rows = list(header), self._firsts[-1]
 
-    def _chunks(self) -> Iterator[Table]:
+    def chunks(self) -> Iterator[Table]:
         for index in range(len(self._firsts) - 1):
             with (self._folder / f"chunk-{index}").open("rb") as file:
                 chunk = pickle.load(file)
@@ -54,11 +54,12 @@ class Spool:
             yield replace(chunk, frame=pd.concat([chunk.frame, blanks], axis=1)[self.header])
 
     def _shares(
-        self, settings: ConfigDict, shard: tuple[int, int]
+        self, settings: ConfigDict, shard: tuple[int, int], notes: Notes
     ) -> Iterator[tuple[Cells, np.ndarray, int]]:
         """Each chunk's cells, which of them the shard takes, and the number of the chunk's first row."""
-        for first, chunk in zip(self._firsts, self._chunks(), strict=False):
-            cells, (index, count) = read_cells(chunk, settings, ("text",), self._witnesses), shard
+        for first, chunk in zip(self._firsts, self.chunks(), strict=False):
+            cells, (index, count) = read_cells(chunk, settings, ("text",), self.witnesses), shard
+            notes.update(cells.notes)
             keys = (user or str(row) for row, user in enumerate(cells.user, first))
             own = (
                 np.flatnonzero((tickets(keys, 0) * count).astype(int) == index)
@@ -67,11 +68,16 @@ class Spool:
             )
             yield cells, own, first
 
-    def score(self, model: Model, settings: ConfigDict, shard: tuple[int, int], state: State | None) -> None:
+    def score(self, model: Model, settings: ConfigDict, shard: tuple[int, int], state: State | None) -> Notes:
+        """Returns the remarks on all the chunks' cells."""
+
         def scored(carried: State | None, block: Block) -> tuple[Block, np.ndarray]:
             return block, score_rows(model, block.cells, settings.gap_days, carried)
 
-        blocks = by_user(self._shares(settings, shard), self._folder, cut_users=model.state_size is not None)
+        notes = Notes()
+        blocks = by_user(
+            self._shares(settings, shard, notes), self._folder, cut_users=model.state_size is not None
+        )
         with progress_bar(desc="Tagging", unit=" posts", total=self._firsts[-1] // shard[1]) as bar:
             for chained, run in itertools.groupby(
                 blocks, lambda b: b.starts_within_user or b.ends_within_user
@@ -81,6 +87,7 @@ class Spool:
                 for block, scores in (in_parallel if carried is None else map)(partial(scored, carried), run):
                     self._file(block, scores)
                     bar.update(len(block.rows))
+        return notes
 
     def _file(self, block: Block, scores: np.ndarray) -> None:
         order = block.rows.argsort()
@@ -89,9 +96,9 @@ class Spool:
                 with (self._folder / f"{name}-{index}").open("ab") as file:
                     file.write(values.tobytes())
 
-    def scored(self, classes: int) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
+    def scored(self, classes: int) -> Iterator[tuple[Table, np.ndarray]]:
         """The rows that were scored, in the input's order."""
-        for index, chunk in enumerate(self._chunks()):
+        for index, chunk in enumerate(self.chunks()):
             rows, scores = (
                 np.fromfile(path, kind)
                 if (path := self._folder / f"{name}-{index}").exists()
@@ -99,4 +106,4 @@ class Spool:
                 for name, kind in (("rows", np.int64), ("scores", np.float32))
             )
             order = rows.argsort()
-            yield chunk.frame.iloc[rows[order]], scores.reshape(-1, classes)[order]
+            yield Table(chunk.frame.iloc[rows[order]], chunk.name), scores.reshape(-1, classes)[order]

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from rcrnn_jax.data.labels import Classes, known_key, label_key
+from rcrnn_jax.data.labels import Classes, known_key, label_key, typed
+from rcrnn_jax.data.seen import Seen
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.fitting.calibration import Calibration
 from rcrnn_jax.methods.base import Model
-from rcrnn_jax.tables.columns import MARKED, unmarked
-from rcrnn_jax.tables.table import TEXT, strings
+from rcrnn_jax.tables.columns import LEARNED, MARKED, unmarked
+from rcrnn_jax.tables.table import TEXT, Table, strings
 from rcrnn_jax.tagging.explanations import explain
 
 Precision: TypeAlias = Mapping[str, float] | float | None  # by class, or for every class of interest
@@ -21,11 +22,19 @@ Precision: TypeAlias = Mapping[str, float] | float | None  # by class, or for ev
 
 class Verdicts:
     def __init__(
-        self, model: Model, classes: Classes, calibration: Calibration, precision: Precision, explains: bool
+        self,
+        model: Model,
+        classes: Classes,
+        calibration: Calibration,
+        seen: Seen,
+        precision: Precision = None,
+        explains: bool = False,
+        label_type: str = "str",
     ) -> None:
         if explains and not model.explains:
             raise UserError("Only a CNN can explain its tags. Use `fast`, or teach one with `rcrnn distill`.")
         self._model, self.classes, self._calibration, self._explains = model, classes, calibration, explains
+        self._seen, self._values = seen, typed(classes.names, label_type)
         self._floors = _floors(precision, classes, calibration)
 
     def decide(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,32 +58,49 @@ class Verdicts:
             return f"predicted_{name}" if taken else name
 
         extras = map(unused, ("confidence", "explanation")[: 1 + self._explains])
-        return ["predicted", *extras, *(f"score_{name}" for name in self.classes.names)]
+        learned = [LEARNED] * (MARKED in header)
+        return ["predicted", *extras, *learned, *(f"score_{name}" for name in self.classes.names)]
 
     def header(self, header: Sequence[object]) -> list[object]:
         added = self.columns(header)
         return [*(name for name in header if name not in added), *added]
 
-    def add_to(self, frame: pd.DataFrame, scores: np.ndarray, text_column: object) -> pd.DataFrame:
+    def add_to(self, table: Table, scores: np.ndarray, text_column: object) -> pd.DataFrame:
         """A post that `prepare` left unmarked was context, and gets blanks."""
-        tags, confidence = self.decide(scores)
-        predicted = np.array(self.classes.names, dtype=object)[tags]
+        frame, (tags, confidence) = table.frame, self.decide(scores)
+        tagged = np.ones(len(tags), bool)
         if MARKED in frame:
-            context = np.array(unmarked(frame[MARKED].tolist()), bool)
-            predicted[context], confidence[context] = "", np.nan
-            scores = np.where(context[:, None], np.nan, scores)
+            tagged = ~np.array(unmarked(frame[MARKED].tolist()), bool)
+            confidence[~tagged] = np.nan
+            scores = np.where(tagged[:, None], scores, np.nan)
         extras: list[Any] = [confidence]
         if self._explains:
-            rows = np.flatnonzero((predicted != "") & (predicted != self.classes.none))
+            rows = np.flatnonzero(tagged & (tags < len(self.classes.of_interest)))
             phrases = np.full(len(tags), "", object)
-            phrases[rows] = explain(self._model, strings(frame[text_column].iloc[rows]), tags[rows])
+            phrases[rows] = explain(self._model, strings(table.column(text_column).iloc[rows]), tags[rows])
             extras.append(pd.Series(phrases, frame.index, object))  # Arrow would refuse half an emoji
+        if MARKED in frame:
+            learned, labels = np.zeros_like(tagged), tags.copy()
+            learned[tagged], labels[tagged] = self._seen.learned_labels(
+                strings(table.column(text_column)[tagged])
+            )
+            extras.append(self._named(np.where(labels < 0, tags, labels), learned))
+        predicted = self._named(tags, tagged if MARKED in frame else None)
         added = self.columns(header := list(frame))
         kept = [name for name in header if name not in added]
-        columns = *(frame[name].copy() for name in kept), pd.array(predicted, TEXT), *extras, *scores.T
-        tagged = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
-        tagged.columns = _as_index(*kept, *added).view()
-        return tagged
+        columns = *(frame[name].copy() for name in kept), predicted, *extras, *scores.T
+        result = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
+        result.columns = _as_index(*kept, *added).view()
+        return result
+
+    def _named(self, tags: np.ndarray, shown: np.ndarray | None) -> Any:
+        """The classes, in the type that the labels had, and blank where they are not `shown`."""
+        if isinstance(self._values[0], str):
+            names = np.array([*self._values, ""], object)
+            return pd.array(names[tags if shown is None else np.where(shown, tags, -1)], TEXT)
+        if shown is None:
+            return np.array(self._values)[tags]
+        return pd.array(self._values).take(np.where(shown, tags, -1), allow_fill=True)
 
 
 @lru_cache(16, typed=True)  # pandas takes longer over the names than over a post's row

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from rcrnn_jax.errors import UserError, import_extra
-from rcrnn_jax.files import digest
+from rcrnn_jax.files import digest, write_json
 
 Name = tuple[int, int, str]  # where it starts and ends, and its kind
 
@@ -27,7 +27,12 @@ class EntityTagger:
             ) from error
         if not {"ner", "entity_ruler"} & set(self._pipeline.pipe_names):
             raise UserError(f"The spaCy pipeline '{source}' finds no names. Change linear.tagger.")
-        self.save = self._pipeline.to_disk
+        self._own_strings = list(self._pipeline.vocab.strings)
+
+    def save(self, folder: Path) -> None:
+        """spaCy remembers every token that it has read. Those are left out."""
+        self._pipeline.to_disk(folder)
+        write_json(folder / "vocab/strings.json", self._own_strings)
 
     @cached_property
     def fingerprint(self) -> str:

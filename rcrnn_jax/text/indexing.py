@@ -15,11 +15,9 @@ import pandas as pd
 from scipy import sparse
 
 from rcrnn_jax.data.seen import identity
-from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import format_of, open_bytes
+from rcrnn_jax.files import format_of
 from rcrnn_jax.tables.columns import find_columns
-from rcrnn_jax.tables.decoding import open_text
-from rcrnn_jax.tables.reading import read_chunks
+from rcrnn_jax.tables.reading import read_chunks, read_lines
 from rcrnn_jax.text.ngrams import word_counts
 from rcrnn_jax.text.words import Words
 
@@ -42,17 +40,13 @@ def background_blocks(path: Path, excluded: Collection[str]) -> Iterator[list[st
 
 
 def _documents(path: Path) -> Iterator[str]:
-    if format_of(path) != ".txt":
-        for table in read_chunks(path, {}):
-            yield from table.strings(
-                find_columns(list(table.frame), {"text": None}, ["text"], table.name)["text"]
-            )
+    if format_of(path) == ".txt":
+        yield from read_lines(path)
         return
-    try:
-        with open_bytes(path) as file:
-            yield from open_text(file)
-    except (UnicodeError, OSError, EOFError) as error:
-        raise UserError(f"{path} cannot be read ({error}). Save it as UTF-8, a document a line.") from error
+    for table in read_chunks(path, splits_by_name=False):
+        yield from table.strings(
+            find_columns(list(table.frame), {"text": None}, ["text"], table.name)["text"]
+        )
 
 
 def index_vectors(documents: int, dim: int, rng: np.random.Generator) -> sparse.csr_matrix:

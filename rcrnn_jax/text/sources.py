@@ -1,20 +1,24 @@
 """Building the vocabulary that vectors.source asks for."""
 
-import itertools
+import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from rcrnn_jax.console import log
+from rcrnn_jax.config import names_a_file
+from rcrnn_jax.data.scripts import UNSPACED_LETTER, apart
 from rcrnn_jax.errors import UserError, import_extra
+from rcrnn_jax.text.coverage import check_coverage
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.vector_files import read_vectors
 from rcrnn_jax.text.vocabulary import Vocabulary
 
-_MIN_COVERAGE = 0.1
+_LONGEST_WORD = 40
+_PRIVATE = re.compile(r"\w@\w|\w/\w+/\w|\d(?:[.,:/-]?\d){6}")  # an e-mail address, a path, a long number
 _FILE_ENDINGS = (".bin", ".txt", ".vec", ".gz")
 
 
@@ -31,21 +35,31 @@ def build_vocabulary(
     if source == "random":
         lowered: Counter[str] = Counter()
         for word, count in sorted(counts.items()):
-            lowered[word.lower()] += count
-        vocabulary = Vocabulary(sorted(word for word, _ in lowered.most_common(settings.keep)))
+            for piece in _own_words([word]):
+                lowered[piece] += count
+        words = sorted(word for word, _ in lowered.most_common(settings.keep))
+        vocabulary = Vocabulary(words, by_letter=_has_unspaced(words))
     elif source == "word2vec":
         vocabulary = _whole_words(_word2vec(train, cleaner, settings.dim))
+        vocabulary = replace(vocabulary, by_letter=_has_unspaced(vocabulary.words))
     elif path.is_file():
         seen = {form for word in [*counts, *_count_words(dev, cleaner)] for form in (word, word.lower())}
         vocabulary = _whole_words(read_vectors(path, seen, settings.keep))
-    elif not path.is_dir() and (path.is_absolute() or source.endswith(_FILE_ENDINGS) or not source):
-        raise UserError(f"vectors.source names '{source}', but there is no such file. Check the path.")
+    elif not path.is_dir() and (names_a_file(source) or source.endswith(_FILE_ENDINGS) or not source):
+        raise UserError(
+            f"vectors.source names '{source}', but there is no such file. Give its path with "
+            "--config.vectors.source."
+        )
     else:
         from rcrnn_jax.text.hub import read_word_table
 
         tokenizer, table = read_word_table(source)
         vocabulary = Vocabulary(tokenizer=tokenizer, vectors=np.pad(table, ((1, 0), (0, 0))))
-    _check_coverage(vocabulary, counts, cleaner, source)
+    placeholders = (cleaner.link, cleaner.mention)
+    lettered = {
+        word: n for word, n in counts.items() if any(map(str.isalpha, word)) and word not in placeholders
+    }
+    check_coverage(vocabulary, Counter(lettered), source)
     return vocabulary
 
 
@@ -67,7 +81,7 @@ def _whole_words(vectors: Mapping[str, np.ndarray]) -> Vocabulary:
 def _word2vec(texts: Collection[str], cleaner: Cleaner, dim: int) -> dict[str, np.ndarray]:
     """Skip-gram on one thread, so that it repeats exactly; a small corpus gets more passes."""
     models = import_extra("gensim.models", "gensim", "vectors.source=word2vec")
-    posts = [[word.lower() for word in cleaner(text)] for text in texts]
+    posts = [_own_words(cleaner(text)) for text in texts]
     model = models.Word2Vec(vector_size=dim, sg=1, min_count=2, workers=1, seed=0)
     model.build_vocab(posts)
     if model.wv.index_to_key:
@@ -76,17 +90,11 @@ def _word2vec(texts: Collection[str], cleaner: Cleaner, dim: int) -> dict[str, n
     return {word: model.wv[word] for word in model.wv.index_to_key}
 
 
-def _check_coverage(vocabulary: Vocabulary, counts: Counter[str], cleaner: Cleaner, source: str) -> None:
-    """Counts words alone: any table knows the punctuation, even one for another language."""
-    placeholders = (cleaner.link, cleaner.mention)
-    words = {w: n for w, n in counts.items() if any(map(str.isalpha, w)) and w not in placeholders} or counts
-    known = vocabulary.lookup([[word] for word in words])
-    coverage = sum(itertools.compress(words.values(), known)) / max(sum(words.values()), 1)
-    if coverage < _MIN_COVERAGE:
-        raise UserError(
-            f"The vectors '{source}' cover only {coverage:.1%} of the words in the training posts. "
-            "Check the text column, and choose vectors for the posts' language or vectors.source=random."
-        )
-    log.info(
-        f"Vectors: {source}, {len(vocabulary) - 1:,} entries, covering {coverage:.1%} of the training words."
-    )
+def _own_words(tokens: Iterable[str]) -> list[str]:
+    """What a vocabulary that is built from the posts may hold. It is saved, so it must give no post away."""
+    words = (word for token in tokens if not _PRIVATE.search(token) for word in apart(token.lower()))
+    return [word for word in words if len(word) <= _LONGEST_WORD]
+
+
+def _has_unspaced(words: Iterable[str]) -> bool:
+    return any(map(UNSPACED_LETTER.match, words))

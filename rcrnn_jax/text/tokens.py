@@ -6,6 +6,8 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
+from rcrnn_jax.data.scripts import few_marks
+
 # `\w` leaves out combining marks, which many scripts spell with.
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c)[0] == "M")
 _LETTER = rf"[\w{_MARKS}\u3099\u309a]"
@@ -77,7 +79,7 @@ class Cleaner:
     mention: str
 
     def __call__(self, text: str) -> list[str]:
-        words = map(self._clean, tokenize(unicodedata.normalize("NFC", text)))
+        words = map(self._clean, tokenize(unicodedata.normalize("NFC", few_marks(text))))
         return list(filter(None, words))
 
     def _clean(self, token: str) -> str:

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file
 
 from rcrnn_jax.console import log
 from rcrnn_jax.data.posts import Posts
+from rcrnn_jax.data.scripts import apart
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import digest, read_json, write_arrays
+from rcrnn_jax.files import digest, read_arrays, read_json, write_arrays
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.words import Encoded, Memo, Texts, chunks_of
 
@@ -29,18 +29,30 @@ class Vocabulary:
     words: Sequence[str] = ()  # words[0] has id 1
     tokenizer: str | None = None  # a tokenizer.json; its id 0 is our id 1
     vectors: np.ndarray | None = None  # None: the network trains its own
+    by_letter: bool = False  # whether it reads a script without spaces a letter at a time
 
     def __len__(self) -> int:
         return 1 + len(self.words) if self.vectors is None else len(self.vectors)
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(list(self.words), self.tokenizer, self.vectors)
+        return digest(list(self.words), self.tokenizer, self.vectors, *[True] * self.by_letter)
 
     @cached_property
     def lookup(self) -> Lookup:
         """From lists of words to lists of ids. Unknown words are skipped."""
-        return _word_lookup(self.words) if self.tokenizer is None else self._subwords
+        if self.tokenizer is not None:
+            return self._subwords
+        whole = _word_lookup(self.words)
+        if not self.by_letter:
+            return whole
+        return lambda lists: whole([[piece for word in words for piece in apart(word)] for words in lists])
+
+    def spell(self, ids: list[int]) -> str:
+        """What is left of a text in its ids."""
+        return (
+            "".join(self.words[i - 1] for i in ids) if self.tokenizer is None else self._subwords.spell(ids)
+        )
 
     @cached_property
     def frame(self) -> tuple[int, int]:
@@ -55,7 +67,7 @@ class Vocabulary:
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
-        entries = {"words": list(self.words), "tokenizer": self.tokenizer}
+        entries = {"words": list(self.words), "tokenizer": self.tokenizer, "by_letter": self.by_letter}
         (folder / "vocabulary.json").write_text(json.dumps(entries), encoding="ascii")
         write_arrays(
             folder / "vectors.safetensors", {} if self.vectors is None else {"vectors": self.vectors}
@@ -63,8 +75,10 @@ class Vocabulary:
 
     @staticmethod
     def load(folder: Path) -> "Vocabulary":
-        entries, arrays = read_json(folder / "vocabulary.json"), load_file(folder / "vectors.safetensors")
-        return Vocabulary(entries["words"], entries["tokenizer"], arrays.get("vectors"))
+        entries, arrays = read_json(folder / "vocabulary.json"), read_arrays(folder / "vectors.safetensors")
+        return Vocabulary(
+            entries["words"], entries["tokenizer"], arrays.get("vectors"), entries.get("by_letter", False)
+        )
 
 
 def _word_lookup(words: Sequence[str]) -> Lookup:
@@ -87,6 +101,9 @@ class _Subwords:
         texts = [" ".join(["", *words]) for words in lists]
         found = self._tokenizer.encode_batch(texts, add_special_tokens=False)
         return [[i + 1 for i in each.ids if i != self._unknown] for each in found]
+
+    def spell(self, ids: list[int]) -> str:
+        return self._tokenizer.decode([i - 1 for i in ids])
 
     def frame(self) -> tuple[int, int]:
         if len(ids := self._tokenizer.encode("", add_special_tokens=True).ids) != 2:

@@ -7,11 +7,9 @@ from typing import Any
 
 import jax
 import orbax.checkpoint as ocp
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
 
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import read_json, write_arrays, write_json
+from rcrnn_jax.files import read_arrays, read_json, write_arrays, write_json
 from rcrnn_jax.metrics import History
 from rcrnn_jax.training.step import Slot
 
@@ -25,7 +23,7 @@ class _RunHandler(ocp.CheckpointHandler):
         write_json(Path(directory, "history.json"), args.history)
 
     def restore(self, directory: Any, args: "_Progress") -> "_Progress":
-        arrays = load_file(Path(directory, "slot.safetensors"))
+        arrays = read_arrays(Path(directory, "slot.safetensors"))
         slot = jax.tree.map_with_path(lambda path, _: arrays[_name(path)], args.slot)
         return _Progress(slot, read_json(Path(directory, "history.json")))
 
@@ -62,6 +60,6 @@ def load(folder: Path, like: Slot) -> tuple[Slot, History] | None:
         return None
     try:
         found = _checkpointer().restore(folder.resolve() / str(max(epochs)), args=_Progress(like, []))
-    except (OSError, ValueError, KeyError, SafetensorError) as error:
+    except (OSError, ValueError, KeyError) as error:
         raise UserError(f"The checkpoint in {folder} cannot be read. Delete it to start afresh.") from error
     return found.slot, found.history
