@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from rcrnn_jax.models.packed import Packed, Tier
+from rcrnn_jax.models.packed import Bucket, Packed
 from rcrnn_jax.models.pretrained import read_pretrained
 from rcrnn_jax.models.transformer import Transformer
 from rcrnn_jax.text.hub import read_word_table
@@ -23,8 +23,8 @@ def largest_difference(name: str) -> float:
     with torch.inference_mode():
         theirs = AutoModel.from_pretrained(name)(**batch).last_hidden_state.numpy()
     mask = batch["attention_mask"].numpy() > 0
-    tiers = (Tier(1, mask.shape[1]), Tier(len(POSTS) - 1, 16))
-    posts = Packed(batch["input_ids"].numpy()[mask], mask.sum(1), 0, tiers)
+    buckets = (Bucket(1, mask.shape[1]), Bucket(len(POSTS) - 1, 16))
+    posts = Packed(batch["input_ids"].numpy()[mask], mask.sum(1), 0, buckets)
     pretrained, table = read_pretrained(name, 256), read_word_table(name)[1]
     encoder = Transformer(architecture=pretrained.architecture)
     ours = encoder.apply({"params": pretrained.params}, table, posts, method="states")

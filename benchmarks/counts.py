@@ -11,8 +11,8 @@ import sys
 import numpy as np
 import pandas as pd
 
+from rcrnn_jax.analyst.counts import Tallies, corrected, count
 from rcrnn_jax.console import aligned
-from rcrnn_jax.funnel.counts import Tallies, corrected, count
 
 SAMPLES, LABELS = 200, 500
 AIRLINES = "@(united|usairways|americanair|southwestair|jetblue|virginamerica)"

@@ -4,18 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rcrnn_jax.analyst.agreement import agree
+    from rcrnn_jax.analyst.prepare import prepare
+    from rcrnn_jax.analyst.report import report_funnel
+    from rcrnn_jax.analyst.suggestions import suggest
     from rcrnn_jax.config import get_config
-    from rcrnn_jax.curation.agreement import agree
-    from rcrnn_jax.curation.prepare import prepare
     from rcrnn_jax.distillation.distill import distill
     from rcrnn_jax.errors import UserError
-    from rcrnn_jax.reports.funnel import report_funnel
-    from rcrnn_jax.reports.report import report
+    from rcrnn_jax.run_folder import read_scores
     from rcrnn_jax.runs import train
-    from rcrnn_jax.suggestions import suggest
+    from rcrnn_jax.sweeps.report.writing import report
     from rcrnn_jax.sweeps.sweep import sweep
-    from rcrnn_jax.tagger import Tagger, load
     from rcrnn_jax.tagging.state import State
+    from rcrnn_jax.tagging.tagger import Tagger, load
 
 __all__ = [
     "State",
@@ -26,6 +27,7 @@ __all__ = [
     "get_config",
     "load",
     "prepare",
+    "read_scores",
     "report",
     "report_funnel",
     "suggest",
@@ -34,16 +36,17 @@ __all__ = [
 ]
 _HOMES = {
     "State": "tagging.state",
-    "agree": "curation.agreement",
+    "agree": "analyst.agreement",
     "distill": "distillation.distill",
-    "suggest": "suggestions",
-    "prepare": "curation.prepare",
-    "report_funnel": "reports.funnel",
-    "Tagger": "tagger",
+    "suggest": "analyst.suggestions",
+    "prepare": "analyst.prepare",
+    "report_funnel": "analyst.report",
+    "Tagger": "tagging.tagger",
     "UserError": "errors",
     "get_config": "config",
-    "load": "tagger",
-    "report": "reports.report",
+    "load": "tagging.tagger",
+    "read_scores": "run_folder",
+    "report": "sweeps.report.writing",
     "sweep": "sweeps.sweep",
     "train": "runs",
 }

@@ -13,16 +13,17 @@ from typing import Any, TypeAlias
 from ml_collections import ConfigDict, FrozenConfigDict
 
 from rcrnn_jax.errors import UserError, nearest
-from rcrnn_jax.files import import_file
+from rcrnn_jax.files import import_file, names_a_file
 from rcrnn_jax.presets import DEFAULT_PRESET, PRESETS
 
 ConfigLike: TypeAlias = str | os.PathLike[str] | ConfigDict | Mapping[str, Any] | None
-COLUMN_ROLES = ("id", "user", "time", "text", "label", "split")
+COLUMN_ROLES = ("id", "user", "speaker", "time", "text", "label", "split")
 
 # Stored runs are identified by how they differ from these values. So a value here never changes,
 # and a new key starts from the value that leaves results as they were. Tune the presets instead.
 DEFAULTS: dict[str, Any] = {
     "method": "network",
+    "measure": "macro_f1",
     "seed": 0,
     **{f"data.columns.{role}": None for role in COLUMN_ROLES},
     "data.header": None,
@@ -30,6 +31,9 @@ DEFAULTS: dict[str, Any] = {
     "data.date_order": "auto",
     "data.skip_bad_rows": False,
     "data.gap_days": 61.0,
+    "data.context": (),
+    "data.features": (),
+    "data.label_map": "{}",
     "data.none_label": None,
     "data.leave_out": (),
     "data.keep_labels": None,
@@ -37,6 +41,7 @@ DEFAULTS: dict[str, Any] = {
     "data.leave_out_awareness": False,
     "data.keep_none": 1.0,
     "data.max_none_share": 1.0,
+    "data.train_size": 0,
     "data.seed": 0,
     "data.folds": 0,
     "text.link": "URL",
@@ -58,11 +63,14 @@ DEFAULTS: dict[str, Any] = {
     "sequence.name": "gru",
     "sequence.hidden": 100,
     "sequence.direct": False,
+    "sequence.options": "{}",
+    "sequence.max_posts": 256,
     "loss.name": "ranking",
     "loss.gamma": 2.0,
     "loss.margin_positive": 2.5,
     "loss.margin_negative": 0.5,
     "loss.class_weights": 0.0,
+    "loss.options": "{}",
     "train.epochs": 40,
     "train.patience": 8,
     "train.batch_posts": 140,
@@ -99,12 +107,16 @@ READING_KEYS = (
     *FILE_KEYS,
     "data.date_order",
     "data.gap_days",
+    "data.label_map",
     "data.keep_labels",
     "data.several_labels",
 )
 PLACE_KEYS = ("vectors.source", "indexing.background", "linear.tagger")  # these may name a file
 _NO_ENSEMBLE = {key: value for key, value in DEFAULTS.items() if key.startswith("ensemble.")}
-ENCODERS = ("average", "cnn", "gru_attention", "transformer", "autoencoder", "belief")
+PART_KEYS = ("encoder.name", "sequence.name", "loss.name")  # a built-in part's name, or FILE.py:NAME
+_NO_INPUTS: dict[str, Any] = {"data.context": (), "data.features": (), "data.columns.speaker": None}
+_CONTEXT = ("speaker", "gap", "position")
+_OPTION = re.compile(r"((?:encoder|sequence|loss)\.options)\.(\w+)")  # one entry of a JSON object
 _CHOICES = {
     "method": ("network", "linear", "guess"),
     "linear.classifier": ("svm", "logistic", "ridge", "passive_aggressive", "naive_bayes"),
@@ -113,8 +125,7 @@ _CHOICES = {
     "linear.weighting": ("counts", "presence", "tfidf", "log_tfidf"),
     "data.date_order": ("auto", "day_first", "month_first"),
     "data.several_labels": ("refuse", "first", "blank", "combine"),
-    "sequence.name": ("linear", "feed_forward", "gru", "bigru"),
-    "loss.name": ("ranking", "cross_entropy"),
+    "measure": ("macro_f1", "macro_f1_all", "micro_f1", "weighted_f1", "accuracy", "average_precision"),
     "train.optimizer": ("adadelta", "adam"),
     "train.schedule": ("constant", "linear"),
     "train.precision": ("auto", "float32", "bfloat16"),
@@ -126,6 +137,7 @@ _RANGES: dict[tuple[str, ...], tuple[str, Callable[[float], bool]]] = {
     ("data.max_none_share",): ("above 0 and at most 1", lambda x: 0 < x <= 1),
     ("train.dropout", "train.word_dropout"): ("at least 0 and below 1", lambda x: 0 <= x < 1),
     ("text.max_words",): ("from 1 to 4096", lambda x: 1 <= x <= 4096),
+    ("sequence.max_posts",): ("from 2 to 4096", lambda x: 2 <= x <= 4096),
     ("linear.ngrams",): ("from 0 to 8", lambda x: 0 <= x <= 8),
     ("indexing.dim",): ("from 8 to 16384", lambda x: 8 <= x <= 16384),
     ("encoder.pool", "encoder.layers"): ("from 1 to 8", lambda x: 1 <= x <= 8),
@@ -133,6 +145,7 @@ _RANGES: dict[tuple[str, ...], tuple[str, Callable[[float], bool]]] = {
     ("data.folds",): ("from 0 to 100", lambda x: 0 <= x <= 100),
     ("ensemble.seeds",): ("from 1 to 100", lambda x: 1 <= x <= 100),
     (
+        "data.train_size",
         "vectors.keep",
         "encoder.rate",
         "encoder.pretraining",
@@ -161,10 +174,19 @@ def get_config(base: ConfigLike = None, overrides: Mapping[str, Any] | None = No
 
 
 def override(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Another method does not inherit the ensemble of the base, whose vote would be scored under its name."""
+    """Another method inherits neither the base's inputs nor the vote, which would pass under its name."""
     method = base.get("method", DEFAULTS["method"])
-    alone = _NO_ENSEMBLE if changes.get("method", method) != method else {}
+    alone = _NO_ENSEMBLE | _NO_INPUTS if changes.get("method", method) != method else {}
     settings = {**base, **alone, **changes}
+    for key in (key for key in PART_KEYS if ":" in base.get(key, "") and ":" not in changes.get(key, ":")):
+        options = key.replace(".name", ".options")  # those of a user's part are not for a built-in one
+        settings[options] = changes.get(options, "{}")
+    # Either of the speaker's two keys can take it away.
+    context = checked("data.context", settings.get("data.context", ()))
+    if changes.get("data.columns.speaker") == "" and "data.context" not in changes:
+        settings["data.context"] = tuple(name for name in context if name != "speaker")
+    elif "data.context" in changes and "data.columns.speaker" not in changes and "speaker" not in context:
+        settings["data.columns.speaker"] = None
     if settings.get("method") == "guess":  # with a vote it would be no guess, however it got one
         settings["ensemble.svm"] = 0.0
     return settings
@@ -187,7 +209,7 @@ def call_config_file(path: Path, names: Iterable[str], *arguments: str) -> Any:
 def from_settings(settings: Mapping[str, Any]) -> ConfigDict:
     """The config that differs from DEFAULTS by these dotted keys."""
     tree: dict[str, Any] = {}
-    for key, value in (DEFAULTS | {k: checked(k, v) for k, v in settings.items()}).items():
+    for key, value in _resolved(settings).items():
         *groups, leaf = key.split(".")
         branch = tree
         for group in groups:
@@ -198,6 +220,22 @@ def from_settings(settings: Mapping[str, Any]) -> ConfigDict:
     return config
 
 
+def _resolved(settings: Mapping[str, Any]) -> dict[str, Any]:
+    values = DEFAULTS | {key: checked(key, value) for key, value in settings.items()}
+    for option in filter(None, map(_OPTION.fullmatch, list(values))):
+        values[option[1]] = checked(
+            option[1], json.loads(values[option[1]]) | {option[2]: values.pop(option[0])}
+        )
+    if values["data.columns.speaker"]:  # to name the column is to ask for it
+        values["data.context"] = tuple(sorted({*values["data.context"], "speaker"}))
+    return values
+
+
+def value_of(config: ConfigDict, key: str) -> Any:
+    option = _OPTION.fullmatch(key)
+    return json.loads(config[option[1]]).get(option[2]) if option else config[key]
+
+
 def _check_combinations(config: ConfigDict) -> None:
     linear, indexes = config.linear, config.indexing.compose != "off"
     if config.method == "linear" and not (linear.ngrams or linear.characters or indexes):
@@ -206,8 +244,11 @@ def _check_combinations(config: ConfigDict) -> None:
         raise UserError(
             "Naive Bayes takes no negative features. Change linear.classifier or indexing.compose."
         )
-    if config.method == "network" and config.encoder.name == "belief" and config.vectors.source != "random":
-        raise UserError("The belief encoder learns its own word table. Set vectors.source=random.")
+    if config.method != "network" and (config.data.context or config.data.features):
+        raise UserError(
+            f"The {config.method} method reads the text alone. Leave out data.features, data.context and "
+            "data.columns.speaker, or use a network."
+        )
 
 
 def reading_settings(overrides: Mapping[str, Any] | None, base: ConfigDict | None = None) -> ConfigDict:
@@ -238,21 +279,16 @@ def flatten(tree: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str,
     return settings
 
 
-def names_a_file(source: str) -> bool:
-    """As against a published model's name, or one of ours."""
-    is_published = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source) and not Path(source).exists()
-    return not (is_published or source in ("", "random", "word2vec"))
-
-
 def without_paths(config: ConfigDict) -> dict[str, Any]:
     """The settings as a model folder holds them. Of a local file or folder, only the last name is left."""
     settings = flatten(config)
     for key in PLACE_KEYS:
         if names_a_file(settings[key]):
             settings[key] = f"./{Path(settings[key]).name}"
-    file, _, name = settings["encoder.name"].rpartition(":")
-    if file.endswith(".py"):
-        settings["encoder.name"] = f"{Path(file).name}:{name}"
+    for key in PART_KEYS:
+        file, _, name = settings[key].rpartition(":")
+        if file.endswith(".py"):
+            settings[key] = f"{Path(file).name}:{name}"
     return settings
 
 
@@ -262,16 +298,20 @@ def changed(config: ConfigDict) -> dict[str, Any]:
 
 def checked(key: str, value: Any) -> Any:
     """The value in its key's type. Text is converted, as typed on a command line."""
+    if _OPTION.fullmatch(key):
+        return _json_value(value)
     if key not in DEFAULTS:
         same_leaf = [known for known in DEFAULTS if known.rpartition(".")[2] == key.rpartition(".")[2]]
         raise UserError(f"Unknown config key '{key}'. Did you mean '{nearest(key, same_leaf or DEFAULTS)}'?")
     default = DEFAULTS[key]
-    if key == "encoder.options":
+    if default == "{}":
         return _json_object(key, value)
     if value is None and default is None:
         return None
-    if key in ("data.leave_out", "data.keep_labels"):
-        return tuple(sorted(map(str, _items(value))))
+    if key == "data.context":
+        return tuple(sorted({_choice(key, item, _CONTEXT) for item in _items(value)}))
+    if key in ("data.leave_out", "data.keep_labels", "data.features"):
+        return tuple(sorted(set(map(str, _items(value)))))
     if key == "data.encoding":
         return _encoding(value)
     if isinstance(default, tuple):
@@ -282,8 +322,6 @@ def checked(key: str, value: Any) -> Any:
         return _number(key, value, type(default))
     if key in _CHOICES:
         return _choice(key, value, _CHOICES[key])
-    if key == "encoder.name" and ":" not in str(value):
-        return _choice(key, value, (*ENCODERS, "FILE.py:CLASS", "MODULE:CLASS"))
     return str(value)
 
 
@@ -318,6 +356,16 @@ def _number(key: str, value: Any, kind: type) -> Any:
     if not (math.isfinite(number) and kind(number) == number and holds(number)):
         raise UserError(f"{key} is '{value}', but must be a {'whole ' * (kind is int)}number, {wanted}.")
     return kind(number)
+
+
+def _json_value(value: Any) -> Any:
+    """Text that is no JSON stands for itself."""
+    try:
+        return (
+            json.loads(value) if isinstance(value, str) else value.item() if hasattr(value, "item") else value
+        )
+    except ValueError:
+        return value
 
 
 def _json_object(key: str, value: Any) -> str:

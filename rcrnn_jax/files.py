@@ -37,6 +37,12 @@ def local_path(name: str | os.PathLike[str]) -> Path:
     return Path(name).expanduser()
 
 
+def names_a_file(source: str) -> bool:
+    """As against a published model's name, or one of ours."""
+    is_published = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source) and not Path(source).exists()
+    return not (is_published or source in ("", "random", "word2vec"))
+
+
 def check_version(version: Any, path: Path) -> None:
     if version not in range(1, FORMAT_VERSION + 1):
         raise UserError(
@@ -97,14 +103,14 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+def write_arrays(path: Path, arrays: Mapping[str, Any], notes: Mapping[str, str] | None = None) -> None:
     """As safetensors with a checksum. That library's own writer would hide the file from other users."""
     import numpy as np
     from safetensors.numpy import save
 
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     with staged(path) as draft:
-        draft.write_bytes(save(arrays, {"crc32": _checksum(arrays)}))
+        draft.write_bytes(save(arrays, {"crc32": _checksum(arrays), **(notes or {})}))
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
@@ -120,6 +126,14 @@ def read_arrays(path: Path) -> dict[str, Any]:
     if expected and expected != _checksum(arrays):
         raise damaged(path, "its checksum is wrong")
     return arrays
+
+
+def read_notes(path: Path) -> dict[str, str]:
+    """Of a file that `read_arrays` has read."""
+    from safetensors import safe_open
+
+    with safe_open(path, "numpy") as file:
+        return file.metadata() or {}
 
 
 def _checksum(arrays: Mapping[str, Any]) -> str:
@@ -191,3 +205,22 @@ def import_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise UserError(f"{path} failed to load: {type(error).__name__}: {error}") from error
     return sys.modules[name]
+
+
+def import_named(name: str, key: str) -> Any:
+    """What 'FILE.py:NAME' or 'MODULE:NAME' names. `key` is the setting that it came from."""
+    place, _, attribute = name.rpartition(":")
+    try:
+        module = import_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+    except UserError:
+        raise
+    except (ImportError, SyntaxError, TypeError, ValueError) as error:
+        raise UserError(f"{key}: '{place}' cannot be imported ({error}). Try FILE.py:NAME.") from error
+    if not hasattr(module, attribute):
+        own = [
+            name
+            for name, value in vars(module).items()
+            if getattr(value, "__module__", "") == module.__name__
+        ]
+        raise UserError(f"{key}: '{place}' has no '{attribute}'. It defines: {', '.join(own) or 'nothing'}.")
+    return getattr(module, attribute)

@@ -2,23 +2,39 @@
 
 import itertools
 import json
+import os
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from rcrnn_jax.config import names_a_file
+import numpy as np
+import pandas as pd
+
 from rcrnn_jax.console import log
+from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import FORMAT_VERSION, check_version, read_json, write_json, write_text
-from rcrnn_jax.metrics import History
+from rcrnn_jax.evaluation.metrics import History
+from rcrnn_jax.files import (
+    FORMAT_VERSION,
+    check_version,
+    local_path,
+    names_a_file,
+    read_arrays,
+    read_json,
+    read_notes,
+    write_arrays,
+    write_json,
+    write_text,
+)
 from rcrnn_jax.provenance import Record, without_commands
 from rcrnn_jax.tables.sources import Source, Splits, paths_in
-from rcrnn_jax.tagger import Tagger
+from rcrnn_jax.tagging.tagger import Tagger
 
 OldResults: TypeAlias = Literal["retrain", "accept"] | None  # what to do with the work of other code
 SUPERSEDED = "superseded"
+_POST_COLUMNS = ("id", "row", "label")
 
 
 class Sources(NamedTuple):
@@ -54,8 +70,9 @@ class RunFolder:
         self.path, self._further_work = path, [path / name for name in further_work]
         self.identity, self.checkpoint, self.model = path / "run.json", path / "checkpoint", path / "model"
         self.history, self.metrics = path / "history.jsonl", path / "metrics.json"
-        self.scores, self.diverged = path / "scores.safetensors", path / "diverged.json"  # in a sweep
-        self.sources = path / "sources.json"
+        self.scores, self.sources = path / "scores.safetensors", path / "sources.json"
+        self.curves = path / "tensorboard"
+        self.diverged = path / "diverged.json"  # in a sweep
 
     @property
     def status(self) -> str:
@@ -79,10 +96,10 @@ class RunFolder:
     def has_work_of_other_code(self, source: str) -> bool:
         return bool(self._work) and any(r["source"] != source for r in self.provenance)
 
-    def check(self, identity: dict[str, Any]) -> None:
+    def check(self, identity: dict[str, Any], way_out: str = "") -> None:
         """Refuses a folder that holds another run, or files that this one would replace."""
         if not self.identity.exists():
-            ours = self.checkpoint, self.model, self.history, self.metrics
+            ours = self.checkpoint, self.model, self.history, self.metrics, self.scores
             for path in filter(Path.exists, (*ours, self.path / "model.json", self.path / "sweep.json")):
                 raise UserError(f"{path} exists, and belongs to no single run. Use another --workdir.")
             return
@@ -97,18 +114,22 @@ class RunFolder:
         if differing:
             raise UserError(
                 f"{self.path} holds a run that differs in: {', '.join(differing)}. "
-                "Use another --workdir, or delete this one."
+                f"Use another --workdir, or delete this one{way_out}."
             )
 
     def claim(self, identity: dict[str, Any], source: str, old_results: OldResults) -> None:
         """Makes sure that what the folder holds is this run's, and this code's unless the user accepts it."""
-        self.check(identity)
-        if self.has_work_of_other_code(source):
+        other_code = self.identity.exists() and self.has_work_of_other_code(source)
+        if not (other_code and old_results == "retrain"):  # other code may have read the same file otherwise
+            self.check(identity, ", or set it aside with --old_results=retrain" * other_code)
+        if other_code:
             found = f"The run in {self.path} was {'trained' if self.is_finished else 'begun'}"
             if settle_old_results(old_results, found):
                 archive = new_archive(self.path)
                 shutil.copy(self.identity, archive)  # it stays until all else has gone, in case of a kill
-                for path in filter(Path.exists, (self.history, self.sources, *self._work)):
+                for path in filter(
+                    Path.exists, (self.history, self.sources, self.scores, self.curves, *self._work)
+                ):
                     path.rename(archive / path.name)
 
     def begin(self, identity: dict[str, Any], record: Record) -> None:
@@ -145,6 +166,13 @@ class RunFolder:
     def read_history(self) -> History:
         return [json.loads(line) for line in self.history.read_bytes().splitlines()]
 
+    def write_scores(self, scores: Mapping[str, np.ndarray], dataset: Dataset) -> None:
+        """An array a split. The file's metadata names the classes and the posts."""
+        notes: dict[str, Any] = {"classes": dataset.classes.names}
+        for split in scores:
+            notes[split] = {name: getattr(dataset.splits[split], name).tolist() for name in _POST_COLUMNS}
+        write_arrays(self.scores, scores, {name: json.dumps(value) for name, value in notes.items()})
+
     def finish(self, tagger: Tagger, shared: Path | None = None) -> None:
         """Writes metrics.json last: a run is finished when that exists."""
         if self.model.exists():  # from an attempt that was killed just here
@@ -154,3 +182,18 @@ class RunFolder:
         write_json(self.metrics, tagger.metrics)
         for leftover in (self.checkpoint, *self.path.glob(".partial-*")):
             shutil.rmtree(leftover, ignore_errors=True)
+
+
+def read_scores(run: str | os.PathLike[str]) -> pd.DataFrame:
+    """A finished run's dev and test posts: `split`, `id`, `row`, `label`, `predicted` and a score a class."""
+    path = RunFolder(local_path(run)).scores
+    if not path.is_file():
+        raise UserError(f"{run} holds no scores. Give a finished run's folder, or tag with `rcrnn predict`.")
+    scores, notes, parts = read_arrays(path), read_notes(path), []
+    if "classes" not in notes:
+        raise UserError(f"{path} is of format 1, and names no posts. Tag them with `rcrnn predict`.")
+    names = np.array(json.loads(notes["classes"]), object)
+    for split, values in sorted(scores.items()):
+        posts = {"split": split, **json.loads(notes[split]), "predicted": names[values.argmax(1)]}
+        parts.append(pd.DataFrame(posts | dict(zip("score_" + names, values.T, strict=True))))
+    return pd.concat(parts, ignore_index=True)

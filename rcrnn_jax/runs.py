@@ -7,43 +7,33 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from rcrnn_jax import metrics, provenance
-from rcrnn_jax.config import FILE_KEYS, PLACE_KEYS, ConfigLike, changed, get_config
+from rcrnn_jax import provenance
+from rcrnn_jax.config import FILE_KEYS, PART_KEYS, PLACE_KEYS, ConfigLike, changed, get_config
 from rcrnn_jax.console import log
-from rcrnn_jax.curation.labels import with_labels
 from rcrnn_jax.data.dataset import Dataset, load_dataset
 from rcrnn_jax.data.seen import Seen
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.evaluation import metrics
+from rcrnn_jax.evaluation.metrics import History
 from rcrnn_jax.files import BUILT_IN_CORPUS, exclusively, local_path
-from rcrnn_jax.fitting.calibration import Calibration, calibrate
-from rcrnn_jax.fitting.comparison import compare
-from rcrnn_jax.fitting.jobs import fit_jobs
 from rcrnn_jax.methods import find_method
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
-from rcrnn_jax.metrics import History
+from rcrnn_jax.methods.calibration import Calibration, calibrate
+from rcrnn_jax.methods.comparison import compare
+from rcrnn_jax.methods.fitting import fit_jobs
 from rcrnn_jax.run_folder import OldResults, RunFolder, Sources
 from rcrnn_jax.tables.sources import Plain, Source, with_splits
-from rcrnn_jax.tagger import Tagger, load
+from rcrnn_jax.tagging.tagger import Tagger, load
+from rcrnn_jax.tracking import NO_TRACKING, Callback, Tracking
 
-
-def labelled(data: Source | None, labels: Source | None, config: ConfigDict) -> Source | None:
-    """What a run trains on. None stands for the built-in corpus."""
-    if data is not None:
-        return with_labels(data, labels, config.data)
-    if labels is not None:
-        raise UserError("A sheet of labels needs the posts that it was drawn from. Give them with --data.")
-    return None
+_SHOWN_BY_DATA = (*FILE_KEYS, "data.keep_labels", "data.several_labels")  # its fingerprint shows their effect
 
 
 def matters(key: str, config: ConfigDict) -> bool:
     """Whether the key's value can change this config's result."""
-    if key in (
-        *FILE_KEYS,
-        "data.keep_labels",
-        "data.several_labels",
-    ):  # the data's fingerprint shows what was read
+    if key in _SHOWN_BY_DATA:
         return False
-    if key == "method" or key.startswith(("data.", "ensemble.")):
+    if key in ("method", "measure") or key.startswith(("data.", "ensemble.")):
         return key != "ensemble.seeds" or matters("seed", config)
     return find_method(config.method).uses(key, config)
 
@@ -58,15 +48,16 @@ def identify(config: ConfigDict, method: Method) -> dict[str, Any]:
     settings = effective_settings(config)
     for place in PLACE_KEYS:
         settings.pop(place, None)
-    if ":" in settings.get("encoder.name", ""):
-        settings["encoder.name"] = ":" + settings["encoder.name"].rpartition(":")[2]
-    return {"settings": settings, "inputs": {"data": method.dataset.fingerprint, **method.inputs}}
+    for key in (key for key in PART_KEYS if ":" in settings.get(key, "")):
+        settings[key] = ":" + settings[key].rpartition(":")[2]
+    inputs = {"data": method.dataset.fingerprint, **method.fingerprints(config)}
+    return {"settings": settings, "inputs": inputs}
 
 
 def divergence(fit: Fit) -> str:
     return (
-        f"The loss is not finite in epoch {len(fit.history) + 1}, so {fit.job.name} was stopped. "
-        "Lower train.learning_rate or loss.gamma, or check the vectors and any encoder of your own."
+        f"{fit.divergence}, so {fit.job.name} was stopped. "
+        "Lower train.learning_rate or loss.gamma, or check the vectors and any part of your own."
     )
 
 
@@ -78,7 +69,7 @@ def make_tagger(
         raise UserError(divergence(fit))
     splits, classes = dataset.splits, dataset.classes
     figures = {
-        name: metrics.measure(splits[name].label, scores.argmax(1), classes)
+        name: metrics.figures(splits[name].label, scores.argmax(1), classes, scores)
         for name, scores in fit.scores.items()
     }
     calibration = calibration or calibrate(fit.model.logits(fit.scores["dev"]), dataset.targets["dev"])
@@ -97,16 +88,23 @@ def train(
     test: Plain | None = None,
     data_parallel: bool = False,
     old_results: OldResults = None,
+    tensorboard: bool = False,
+    callback: Callback | str | None = None,
 ) -> Tagger:
     """Fits one config on a labelled table, by default the built-in corpus. `labels` is a sheet to join to it.
 
     With a `workdir` the run is saved there, and the same call resumes it or returns its result. If other code
     has worked there, `old_results` must say whether to "retrain" or to "accept" its work.
+    After each epoch, `callback` is given the run's name and that epoch's figures.
     """
+    if tensorboard and workdir is None:
+        raise UserError("TensorBoard's curves need a workdir to be written in. Give one.")
+    tracking = Tracking.of(tensorboard, callback)
     chosen, data = get_config(config), with_splits(data, dev, test)
+    effective_settings(chosen)  # refuses an unknown part before the data is read
     folder = None if workdir is None else RunFolder(local_path(workdir))
-    dataset = load_dataset(labelled(data, labels, chosen), chosen.data, may_fold=True)
-    tagger = train_on(dataset, chosen, folder, Hardware(data_parallel=data_parallel), old_results)
+    dataset = load_dataset(data, chosen.data, labels, may_fold=True)
+    tagger = train_on(dataset, chosen, folder, Hardware(data_parallel=data_parallel), old_results, tracking)
     if folder:
         folder.write_sources(
             Sources(BUILT_IN_CORPUS if data is None else data, labels), chosen.vectors.source
@@ -120,6 +118,7 @@ def train_on(
     folder: RunFolder | None,
     hardware: Hardware,
     old_results: OldResults = None,
+    tracking: Tracking = NO_TRACKING,
 ) -> Tagger:
     if dataset.folds:
         config.data.folds = dataset.folds.count
@@ -132,27 +131,39 @@ def train_on(
             if folder.is_finished:
                 log.info(f"The run in {folder.path} is already finished.")
                 return load(folder.path)
+        method.check(config)
+        if folder:
             folder.begin(identity, record)
         if config.ensemble.svm:
             log.info("The model's scores include the strong SVM's vote (ensemble.svm).")
-        tagger = make_tagger(fit := fit_one(method, folder, hardware), dataset)
+        fit = fit_one(method, folder, hardware, tracking=tracking)
+        tagger = make_tagger(fit, dataset)
         tagger.provenance = provenance.without_commands([record])
         if dataset.folds:  # out-of-fold scores chose nothing of their own, so they can stand for a test split
             tagger.metrics.setdefault("test", tagger.metrics["dev"])
         tagger.metrics["comparison"] = compare(fit, dataset)
         if folder:
+            folder.write_scores(fit.scores, dataset)
             folder.finish(tagger)
             log.info(f"Saved in {folder.path}.")
         return tagger
 
 
-def fit_one(method: Method, folder: RunFolder | None, hardware: Hardware, attempt: str = "") -> Fit:
+def fit_one(
+    method: Method,
+    folder: RunFolder | None,
+    hardware: Hardware,
+    attempt: str = "",
+    tracking: Tracking = NO_TRACKING,
+) -> Fit:
     """Fits the method's own config, and tells of each epoch. Each `attempt` has a checkpoint of its own."""
 
     def on_epoch(history: History) -> None:
         if folder:
             folder.write_history(history)
-        _tell_epoch(history, method.config.train.patience > 0)
+        _tell_epoch(history, method.config)
+        name = folder.path.resolve().name if folder else "run"
+        tracking.epoch_ended(name, history[-1], folder.curves if folder else None)
 
     job = Job(method.config, checkpoint=folder.checkpoint / attempt if folder else None, on_epoch=on_epoch)
     (fit,) = fit_jobs(method, [job], hardware)
@@ -161,11 +172,12 @@ def fit_one(method: Method, folder: RunFolder | None, hardware: Hardware, attemp
     return fit
 
 
-def _tell_epoch(history: History, keeps_best: bool) -> None:
-    last = history[-1]
-    score = last.get("dev_macro_f1")
-    dev = "" if score is None else f", dev macro F1 {score:5.2f}"
-    best = bool(keeps_best and score and metrics.best_epoch(history) == len(history))
+def _tell_epoch(history: History, config: ConfigDict) -> None:
+    last, measure = history[-1], config.measure
+    score = last.get(f"dev_{measure}")
+    dev = "" if score is None else f", dev {metrics.MEASURES[measure]} {score:5.2f}"
+    best = bool(config.train.patience and score and metrics.best_epoch(history, measure) == len(history))
     log.info(
-        f"Epoch {last['epoch']:>2}: loss {last['loss']:.4f}{dev}, {last['seconds']:.1f} s{' (best)' * best}"
+        f"Epoch {last['epoch']:>2}: loss {last['loss']:.4f}{dev}, gradient norm {last['gradient_norm']:.3g}, "
+        f"{last['seconds']:.1f} s{' (best)' * best}"
     )

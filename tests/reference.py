@@ -22,6 +22,10 @@ def gru(inputs, weights, sequence, backward=False):
     return np.array(states[::-1] if backward else states)
 
 
+def one_direction(weights, sequence, direction):
+    return gru(weights[f"inputs_{direction}"], weights[f"grus_{direction}"], sequence, direction)
+
+
 def k_max(values, k):
     picks = np.sort(np.argsort(-values, 0, kind="stable")[:k], 0)
     return np.pad(np.take_along_axis(values, picks, 0), ((0, k - len(picks)), (0, 0)))
@@ -40,7 +44,7 @@ def cnn(weights, words, config):
 def gru_attention(weights, words, config):
     if not len(words):
         return np.zeros(2 * config.hidden)
-    states = np.hstack([gru(weights[f"inputs_{way}"], weights[f"grus_{way}"], words, way) for way in (0, 1)])
+    states = np.hstack([one_direction(weights, words, direction) for direction in (0, 1)])
     attention = np.exp(states @ weights["attention"])
     return (attention / attention.sum() * states).sum(0)
 
@@ -59,22 +63,33 @@ def timeline_scores(params, posts, config):
         config.encoder.name, mean_of_tanh
     )
     vectors = np.array([encode(params.get("encoder"), params["table"][ids], config.encoder) for ids in posts])
-    direct = dense(params["readers_0"]["shortcut"], vectors) if config.sequence.direct else 0
+    direct = dense(params["shortcut"], vectors) if config.sequence.direct else 0
     return read(params, vectors, config) + direct
 
 
 def read(params, vectors, config):
-    first = params["readers_0"]
-    if config.sequence.name == "linear":
-        return dense(first["output"], vectors)
-    if config.sequence.name == "feed_forward":
-        return dense(first["output"], np.tanh(dense(first["inputs"], vectors)))
-    states, output = gru(first["inputs"], first["gru"], vectors), first["output"]
-    if config.sequence.name == "bigru":
-        second = params["readers_1"]
-        states = np.hstack([states, gru(second["inputs"], second["gru"], vectors, backward=True)])
-        output = output | {"kernel": np.vstack([output["kernel"], second["output"]["kernel"]])}
-    return dense(output, states)
+    own, name = params.get("sequence"), config.sequence.name
+    if name == "feed_forward":
+        vectors = np.tanh(dense(own["inputs_0"], vectors))
+    elif name in ("gru", "bigru"):
+        vectors = np.hstack(
+            [one_direction(own, vectors, direction) for direction in range(1 + (name == "bigru"))]
+        )
+    elif name != "linear":
+        vectors = attention(own["module"], vectors)
+    return dense(params["output"], vectors)
+
+
+def attention(weights, vectors):
+    """As `own_parts.Attention`."""
+    queries, keys = (dense(weights[name], vectors) for name in ("queries", "keys"))
+    odds = np.exp(queries @ keys.T)
+    return np.hstack([vectors, odds / odds.sum(1, keepdims=True) @ vectors])
+
+
+def focal_loss(scores, label, gamma=2.0):
+    nll = cross_entropy(scores, label)
+    return (1 - np.exp(-nll)) ** gamma * nll
 
 
 def ranking_loss(scores, label, gamma=2.0, positive=2.5, negative=0.5):

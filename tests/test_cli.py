@@ -40,7 +40,8 @@ def test_without_data_it_trains_on_the_built_in_corpus(capsys, tmp_path):
     flags = small_flags({"encoder.name": "average", "sequence.name": "linear", "train.batch_posts": 140})
     status, _, err = run_command(capsys, "train", *flags, "--workdir", tmp_path)
     assert status == 0
-    assert "model-written, model-labelled): 4,500 rows" in err
+    assert "(model-written, model-labelled)" in err
+    assert "4,500 rows" in err
 
 
 def test_predict_one_text_to_a_file(capsys, workdir, tmp_path):

@@ -48,7 +48,6 @@ def test_a_file_a_dict_and_a_config_give_the_same(tmp_path):
         ("loss.gamma", "nan", "must be a number"),
         ("data.keep_none", 50, "from 0 to 1"),
         ("encoder.widths", "", "encoder.widths"),
-        ("encoder.name", "lstm", "one of: average, cnn"),
         ("encoder.options", "[1]", "JSON object"),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 from helpers import dataset, run_command, timelines
 
 from rcrnn_jax import UserError, get_config
-from rcrnn_jax.corpora import open_table
+from rcrnn_jax.data.loader import open_table
 
 pytest.importorskip("array_record", reason="TFDS's file format is for Linux")
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 import rcrnn_jax
 from rcrnn_jax import UserError
-from rcrnn_jax.funnel.counts import Tallies, corrected, count
+from rcrnn_jax.analyst.counts import Tallies, corrected, count
 from rcrnn_jax.tables.writing import write_table
 
 

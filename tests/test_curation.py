@@ -10,9 +10,10 @@ from sklearn.metrics import cohen_kappa_score
 
 import rcrnn_jax
 from rcrnn_jax import UserError, get_config
-from rcrnn_jax.curation.agreement import cohen_kappa
-from rcrnn_jax.curation.labels import with_labels
-from rcrnn_jax.curation.phrases import Phrases, read_phrases
+from rcrnn_jax.analyst.agreement import cohen_kappa
+from rcrnn_jax.analyst.phrases import Phrases, read_phrases
+from rcrnn_jax.data.loader import open_table
+from rcrnn_jax.data.sheets import join_labels
 
 PRODUCTS = ["HTC One", "iPhone", "iPhone 6s", "Galaxy S7", "Galaxy S7+", "iPad"]
 
@@ -124,7 +125,8 @@ POSTS = rows(
 
 
 def joined(sheet, posts=POSTS, settings=None):
-    return with_labels(posts, sheet, get_config(settings).data).strings("label")
+    settings = get_config(settings).data
+    return join_labels(open_table(posts, settings), sheet, settings).strings("label")
 
 
 def test_labels_join_by_id_and_faults_are_told(said):

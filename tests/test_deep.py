@@ -11,11 +11,12 @@ from scipy.special import expit, log_softmax
 
 import rcrnn_jax
 from rcrnn_jax.data.labels import Classes
+from rcrnn_jax.models import catalogue
 from rcrnn_jax.models.autoencoder import Weights, greedy_merges
-from rcrnn_jax.models.belief import RBM, contrastive_divergence
-from rcrnn_jax.models.network import build_network
+from rcrnn_jax.models.blocks import Timelines
+from rcrnn_jax.models.rbm import RBM, contrastive_divergence
 from rcrnn_jax.text.words import Encoded
-from rcrnn_jax.training.packing import TrainingSet
+from rcrnn_jax.training.batches import TrainingSet
 from rcrnn_jax.training.step import Learner, traced_settings
 
 DIM = 6
@@ -61,17 +62,15 @@ def test_the_autoencoders_loss_and_gradients_match_the_recursive_reference():
     rng, config = np.random.default_rng(1), rcrnn_jax.get_config("rae", {"vectors.dim": DIM})
     lengths, labels = np.array([5, 1, 0, 2, 9, 4]), np.array([0, 1, 2, 2, -1, 1])
     posts = np.split(rng.permutation(np.arange(1, 22)), lengths.cumsum()[:-1])
-    network = build_network(config, Classes(("B", "D", "N"), True), 22)
-    train = TrainingSet(
-        Encoded(np.concatenate(posts), lengths), np.ones(6, bool), labels, network.encoder, 6, 1
-    )
+    parts = (catalogue.build_part(config, name, 3, np.float32, True) for name in ("encoder", "sequence"))
+    network = catalogue.build_network(config, Classes(("B", "D", "N"), True), 22, True, *parts)
+    alone = Timelines(Encoded(np.concatenate(posts), lengths), np.ones(6, bool), None)
+    train = TrainingSet(alone, labels, network, 6, 1)
     batch = jax.tree.map(lambda x: x[0], train.batches(train.plan(0, 0)[:1], train.layout))
-    learner, settings = (
-        Learner(network, "cross_entropy", "adam", False),
-        traced_settings(config, np.ones(3), True, 1),
-    )
-    slot = jax.jit(learner.start)(settings, None, batch)
-    start = jax.tree.map(lambda x: rng.normal(0, 0.5, x.shape), slot.params)
+    learner = Learner(network, catalogue.find_loss(config), "{}", "adam", False)
+    settings = traced_settings(config, np.ones(3), True, 1, {})
+    state = jax.jit(learner.start)(settings, None, batch)
+    start = jax.tree.map(lambda x: rng.normal(0, 0.5, x.shape), state.params)
 
     def trees(params):
         weights = Weights(*(params["encoder"][name] for name in Weights._fields))
@@ -81,7 +80,7 @@ def test_the_autoencoders_loss_and_gradients_match_the_recursive_reference():
 
     def plain_loss(params):
         """The classifier reads the tree's vectors as constants, so it takes those of `start`."""
-        total, label, output = 0, params["encoder"]["label"], params["readers_0"]["output"]
+        total, label, output = 0, params["encoder"]["label"], params["output"]
         for (nodes, tree), (fixed, _), gold in zip(trees(params), trees(start), labels, strict=True):
             total += 0.2 * sum(error for error, *_ in tree)
             if gold >= 0:
@@ -92,7 +91,7 @@ def test_the_autoencoders_loss_and_gradients_match_the_recursive_reference():
                 )
         return total
 
-    loss, gradients = jax.jit(jax.value_and_grad(learner.summed_loss))(start, slot, batch, None)
+    loss, gradients = jax.jit(jax.value_and_grad(learner.summed_loss))(start, state, batch, None)
     assert float(loss) == pytest.approx(plain_loss(start), rel=1e-5)
     arrays, structure = jax.tree.flatten(start)
     for index, gradient in enumerate(jax.tree.leaves(gradients)):
@@ -154,6 +153,6 @@ def test_each_rbm_improves_and_the_belief_network_is_a_stack_of_sigmoids_on_pres
     units = expit(params["table"][ids].sum(0) + params["encoder"]["bias"])
     for layer in (params["encoder"]["layer_1"], params["encoder"]["layer_2"]):
         units = expit(units @ layer["kernel"] + layer["bias"])
-    output = params["readers_0"]["output"]
+    output = params["output"]
     expected = np.exp(log_softmax(units @ output["kernel"] + output["bias"]))
     np.testing.assert_allclose(scores(tagger, ["w1 want W1 unknown w1"])[0], expected, atol=1e-5)

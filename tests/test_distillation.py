@@ -9,8 +9,8 @@ from scipy import special
 
 import rcrnn_jax
 from rcrnn_jax.data.posts import Posts
-from rcrnn_jax.distillation import lessons
-from rcrnn_jax.distillation.material import gather
+from rcrnn_jax.distillation import teacher as parts
+from rcrnn_jax.distillation.transfer_set import gather
 from rcrnn_jax.methods.linear import LinearModel
 from rcrnn_jax.models import losses
 from rcrnn_jax.runs import Sources
@@ -44,8 +44,8 @@ def asked(monkeypatch):
 
 def taught(teacher, data, folder, minutes=1.0):
     tagger = rcrnn_jax.load(teacher)
-    material = gather(tagger, Sources(data, None), None, {}, 4)
-    return material, lessons.teach(tagger, material.pool, material.learned, folder, minutes)
+    transfer_set = gather(tagger, Sources(data, None), None, {}, 4)
+    return transfer_set, parts.teach(tagger, transfer_set.pool, transfer_set.learned, folder, minutes)
 
 
 def test_the_soft_loss_is_the_weighted_cross_entropy():
@@ -59,18 +59,20 @@ def test_the_soft_loss_is_the_weighted_cross_entropy():
 
 @pytest.mark.parametrize("dropped", [[], ["label", "split"], ["label", "split", "user"]])
 def test_no_word_of_a_dev_or_test_post_is_ever_taught(teacher, tmp_path, dropped):
-    material, parts = taught(teacher, labelled().drop(columns=dropped), tmp_path)
+    transfer_set, parts = taught(teacher, labelled().drop(columns=dropped), tmp_path)
     words = {word.rstrip("0123456789") for part in parts for text in part.posts.text for word in text.split()}
     assert words == {"w", "bought", "want", "weather", "train"}
-    assert sum(len(part.posts) for part in parts) >= 40 * len(material.pool)
+    assert sum(len(part.posts) for part in parts) >= 40 * len(transfer_set.pool)
     assert all(b"bought" not in path.read_bytes() for path in tmp_path.iterdir())
 
 
 def test_posts_that_the_teacher_learned_are_not_scored(teacher):
     posts = labelled()
     posts["split"] = posts["split"].mask(posts["user"].isin(["u0", "u1"]), "test")
-    exam = gather(rcrnn_jax.load(teacher), Sources(posts, None), None, {}, 4).exam
-    assert [label == "" for label in exam.label] == [user in ("u0", "u1") for user in exam.user]
+    evaluation_set = gather(rcrnn_jax.load(teacher), Sources(posts, None), None, {}, 4).evaluation_set
+    assert [label == "" for label in evaluation_set.label] == [
+        user in ("u0", "u1") for user in evaluation_set.user
+    ]
 
 
 def test_scores_are_kept_and_a_budget_only_cuts_them_short(teacher, tmp_path, asked):
@@ -84,8 +86,8 @@ def test_scores_are_kept_and_a_budget_only_cuts_them_short(teacher, tmp_path, as
 
 def test_copies_keep_timelines_and_follow_the_odds():
     texts = np.array([" ".join([word] * 10) for word in "abc"], object)
-    posts = Posts(texts, np.array([0, 0, 1]), texts, texts, texts, np.arange(3))
-    copies = lessons.noised(posts, np.array([0.1, 0.1, 0.8]), np.random.default_rng(0))
+    posts = Posts(texts, np.array([0, 0, 1]), texts, texts, texts, np.arange(3), texts, texts, texts)
+    copies = parts.noised(posts, np.array([0.1, 0.1, 0.8]), np.random.default_rng(0))
     assert (copies.starts == (copies.row != 1)).all()
     assert (copies.row == 2).sum() / copies.starts.sum() == pytest.approx(8 / 9, abs=0.03)
     assert np.mean([len(text.split()) for text in copies.text]) == pytest.approx(9, abs=0.3)

@@ -17,7 +17,7 @@ import rcrnn_jax
 from rcrnn_jax import UserError, get_config
 from rcrnn_jax.data.dataset import load_dataset
 from rcrnn_jax.data.labels import Classes
-from rcrnn_jax.fitting.thresholds import tune_offsets
+from rcrnn_jax.methods.thresholds import tune_offsets
 from rcrnn_jax.training.step import Learner, rate_share
 
 CLASSES = Classes(("A", "B", "N"), True)
@@ -66,7 +66,7 @@ def test_the_linear_schedule_rises_for_a_tenth_and_falls_to_zero():
     assert rate_share(np.int32(7), np.float32(0)) == 1
 
 
-def test_a_blend_is_its_members_mean_plus_the_svms_vote_and_the_offsets(tmp_path):
+def test_an_ensemble_is_its_members_mean_plus_the_svms_vote_and_the_offsets(tmp_path):
     settings = {
         "loss.name": "cross_entropy",
         "ensemble.seeds": 2,
@@ -128,7 +128,7 @@ def test_a_rare_class_is_spread_over_the_folds():
 
 def test_only_few_labels_without_a_split_are_cross_validated():
     def folds(data, overrides=None, may_fold=True):
-        found = load_dataset(data, get_config(overrides).data, may_fold).folds
+        found = load_dataset(data, get_config(overrides).data, may_fold=may_fold).folds
         return found and found.count
 
     assert folds(noisy()) == 5

@@ -35,7 +35,8 @@ def test_a_model_of_each_kind_tags_as_it_did_far_from_its_sources(fixture, model
 @each_format
 def test_a_model_knows_the_posts_that_it_has_learned(fixture):
     tagger = rcrnn_jax.load(fixture / "models/naive-bayes")
-    assert tagger.evaluate(fixture / "posts.csv") == tagger.metrics["test"]
+    figures = tagger.evaluate(fixture / "posts.csv")
+    assert all(figures[name] == tagger.metrics["test"][name] for name in ("macro_f1", "confusion"))
     with pytest.raises(rcrnn_jax.UserError, match="has learned all"):
         tagger.evaluate(pd.read_csv(fixture / "posts.csv").query("split == 'train' and text.str.len() > 15"))
 

@@ -17,7 +17,7 @@ from rcrnn_jax.sweeps.grids import (
     zipped,
 )
 from rcrnn_jax.sweeps.plan import make_plan
-from rcrnn_jax.training.fleet import fit_fleet
+from rcrnn_jax.training.mesh import fit_mesh
 
 GAMMAS, WIDTHS = values("loss.gamma", [1, 2]), values("encoder.widths", [3, (2, 4)])
 
@@ -58,7 +58,7 @@ def test_random_search_repeats_grows_and_stays_in_range():
         (lambda: load_grid("table9"), "one of: .*paper_tables"),
         (lambda: get_config(NAMED_GRIDS / "table3.py"), "is a grid"),
         (lambda: plan(grid("paper", values("seed", [1]))), "--seeds"),
-        (lambda: plan(grid("paper", GAMMAS), overrides={"loss.gamma": 3}), "sets the cell"),
+        (lambda: plan(grid("paper", GAMMAS), overrides={"loss.gamma": 3}), "what sets 'loss.gamma=1' apart"),
         (lambda: plan("paper", seeds=0), "must have 1 to"),
     ],
 )
@@ -126,7 +126,7 @@ def test_a_run_is_named_by_what_changes_its_result(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("runs", "memory", "devices", "slots"),
+    ("runs", "memory", "devices", "runs_per_device"),
     [
         (1, 1000, 1, 1),
         (5, 1000, 2, 3),
@@ -136,11 +136,11 @@ def test_a_run_is_named_by_what_changes_its_result(tmp_path, monkeypatch):
         (9, None, 2, 1),
     ],
 )
-def test_group_size_fits_the_devices_memory(runs, memory, devices, slots, monkeypatch):
+def test_group_size_fits_the_devices_memory(runs, memory, devices, runs_per_device, monkeypatch):
     class Device:
         def memory_stats(self):
             return memory and {"bytes_limit": memory + 1}
 
     monkeypatch.setattr("jax.local_devices", lambda: [Device(), Device()])
-    fleet = fit_fleet(runs, lambda: 10, None, sharded=False)
-    assert (len(fleet.devices), fleet.slots) == (devices, slots)
+    mesh = fit_mesh(runs, lambda: 10, None, sharded=False)
+    assert (len(mesh.devices), mesh.runs_per_device) == (devices, runs_per_device)

@@ -121,7 +121,7 @@ def test_vectors_state_the_share_that_they_read_and_give_way_to_ones_that_can(tm
         rcrnn_jax.sweep(frame, config, tmp_path / "sweep", 1)
     method = network.NetworkMethod(config, dataset(frame))
     method.suit_language()
-    assert len(method.inputs) == 1
+    assert len(method.fingerprints(config)) == 1
     assert config.vectors.source == multilingual
     assert "cover 100.0% of the letters" in said()
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from rcrnn_jax.data.labels import class_weights
 from rcrnn_jax.models import losses
-from rcrnn_jax.models.packed import Packed, Tier
+from rcrnn_jax.models.packed import Bucket, Packed
 from rcrnn_jax.models.pooling import k_max
 
 compiled_k_max = jax.jit(k_max, static_argnums=(2, 3))
@@ -21,7 +21,7 @@ def pool(posts):
     values = np.full((30, 1), 1e9, np.float32)
     values[: sum(map(len, posts)), 0] = np.concatenate(posts)
     lengths = np.array([*map(len, posts), 0, 0][:3])
-    packed = Packed(np.zeros(30, int), lengths, 0, (Tier(3, 10),))
+    packed = Packed(np.zeros(30, int), lengths, 0, (Bucket(3, 10),))
     return np.asarray(compiled_k_max(values, packed, 3, 0))[: len(posts), :, 0].tolist()
 
 

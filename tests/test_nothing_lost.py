@@ -18,8 +18,8 @@ from helpers import CASES, refusal, small_config, succeeds, timelines
 import rcrnn_jax
 from rcrnn_jax import State, UserError
 from rcrnn_jax.files import FORMAT_VERSION
-from rcrnn_jax.reports.latex import escaped
 from rcrnn_jax.sweeps.grids import grid, variants
+from rcrnn_jax.sweeps.report.latex import escaped
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.writing import WRITABLE
 

@@ -17,8 +17,8 @@ from helpers import CASES, dataset, hints, refusal, succeeds
 import rcrnn_jax
 from rcrnn_jax import UserError
 from rcrnn_jax.config import reading_settings
-from rcrnn_jax.corpora import open_table
 from rcrnn_jax.data.cells import read_cells
+from rcrnn_jax.data.loader import open_table
 from rcrnn_jax.data.times import parse_times
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.text.tokens import Cleaner

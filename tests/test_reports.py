@@ -84,7 +84,7 @@ def test_an_unfinished_sweep_without_a_test_split_says_so(capsys, tmp_path):
     )
     status, out, _ = run_command(capsys, "report", "--workdir", tmp_path, "--reference", "b")
     assert status == 0
-    assert all(text in out for text in ("There is no test split", "3 runs are still to come", "2/4", "0/4"))
+    assert all(text in out for text in ("there is no test split", "3 runs are still to come", "2/4", "0/4"))
     with pytest.raises(UserError, match="no cell 'c'"):
         rcrnn_jax.report(tmp_path, "c")
 

@@ -4,7 +4,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 from rcrnn_jax.data.labels import Classes
-from rcrnn_jax.statistics import LEVEL, Sample, UserBootstrap, estimate, holm
+from rcrnn_jax.evaluation.statistics import LEVEL, Sample, UserBootstrap, estimate, holm
 
 CLASSES = Classes(("B", "D", "N"), True)
 NAMES = np.array(CLASSES.names, dtype=object)
@@ -14,7 +14,7 @@ def test_each_redraw_is_the_macro_f1_of_whole_users():
     rng = np.random.default_rng(0)
     gold, predicted, users = rng.integers(3, size=60), rng.integers(3, size=60), np.arange(60) // 30
     labels = np.where(np.arange(60) % 7 == 0, "", NAMES[gold])
-    found = UserBootstrap(labels, users, CLASSES, 50).macro_f1(predicted)
+    found = UserBootstrap(labels, users, 50).score("macro_f1", np.eye(len(CLASSES.names))[predicted], CLASSES)
     expected = [
         100 * f1_score(gold[kept], predicted[kept], labels=[0, 1], average="macro")
         for kept in (np.isin(users, drawn) & (labels != "") for drawn in ([0, 1], [0], [1]))
@@ -57,14 +57,23 @@ def findings(rng, seed_noise, user_noise, seeds, advantage=0.0):
     """
     users = np.repeat(np.arange(80), rng.geometric(0.2, 80))
     gold = rng.choice(3, len(users), p=[0.15, 0.15, 0.7])
-    bootstrap, samples = UserBootstrap(NAMES[gold], users, CLASSES, 200), []
+    bootstrap, samples = UserBootstrap(NAMES[gold], users, 200), []
     for edge in (advantage, 0, 0, 0):
         on_posts = 1.5 + edge + user_noise * (rng.normal(size=80)[users] + rng.normal(size=len(users)))
         skill = (
             on_posts + seed_noise * rng.normal(size=(seeds, 1)) + 0.3 * rng.normal(size=(seeds, len(users)))
         )
         predicted = np.where(skill > 0.8, gold, (gold + rng.integers(1, 3, len(users))) % 3)
-        samples.append(Sample(np.array([bootstrap.macro_f1(run) for run in predicted])))
+        samples.append(
+            Sample(
+                np.array(
+                    [
+                        bootstrap.score("macro_f1", np.eye(len(CLASSES.names))[run], CLASSES)
+                        for run in predicted
+                    ]
+                )
+            )
+        )
     return holm([estimate(80, sample, samples[0]).p for sample in samples[1:]]).min() < LEVEL
 
 

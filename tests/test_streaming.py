@@ -13,9 +13,9 @@ from helpers import run_command, scores, small_config, timelines
 
 import rcrnn_jax
 from rcrnn_jax import State, UserError
+from rcrnn_jax.models.blocks import BLOCK
 from rcrnn_jax.tables import table, writing
 from rcrnn_jax.tables.reading import read_table
-from rcrnn_jax.training.blocks import BLOCK
 
 
 @pytest.fixture(autouse=True)
@@ -98,12 +98,12 @@ def test_shards_divide_the_users_and_change_no_score(tagger, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def blend():
+def ensemble():
     settings = {"loss.name": "cross_entropy", "sequence.direct": True, "ensemble.seeds": 2, "ensemble.svm": 1}
     return rcrnn_jax.train(timelines(), small_config(settings))
 
 
-@pytest.mark.parametrize("model", ["tagger", "blend"])
+@pytest.mark.parametrize("model", ["tagger", "ensemble"])
 def test_instalments_with_a_carried_state_equal_tagging_at_once(model, request, tmp_path):
     tagger, frame, state = request.getfixturevalue(model), crowd(3 * BLOCK), State()
     whole, parts = scores(tagger, frame), pd.cut(pd.to_datetime(frame["time"]), 3, labels=False).fillna(0)

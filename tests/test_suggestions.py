@@ -4,10 +4,9 @@ import pytest
 from helpers import dataset, run_command, timelines
 
 import rcrnn_jax
-from rcrnn_jax.curation.labels import with_labels
+from rcrnn_jax.analyst.suggestions import in_turn
 from rcrnn_jax.data.dataset import load_dataset
-from rcrnn_jax.suggestions import in_turn
-from rcrnn_jax.tables.columns import SUGGESTED
+from rcrnn_jax.data.marks import SUGGESTED
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.writing import write_table
 
@@ -29,8 +28,8 @@ def filled(sheet, truth):
 
 
 def test_classes_take_turns_at_what_they_doubt_most():
-    chances = np.array([[0.99, 0.0], [0.5, 0.01], [0.4, 0.02], [0.0, 0.1], [0.7, 0.0]])
-    assert in_turn(chances).tolist() == [1, 3, 2, 4, 0]
+    probabilities = np.array([[0.99, 0.0], [0.5, 0.01], [0.4, 0.02], [0.0, 0.1], [0.7, 0.0]])
+    assert in_turn(probabilities).tolist() == [1, 3, 2, 4, 0]
 
 
 @pytest.mark.parametrize("folds", [1, 3])
@@ -42,7 +41,7 @@ def test_suggestions_favour_the_rare_class_and_leave_dev_and_test_as_they_were(t
     assert (sheet["label"] == "B").mean() > 2 * (truth["label"] == "B").mean()
 
     before = load_dataset(posts, config.data)
-    after = load_dataset(with_labels(posts, sheet, config.data), config.data)
+    after = load_dataset(posts, config.data, sheet)
     assert after.class_counts.sum() == before.class_counts.sum() + 100
     for name, held_out in before.held_out.items():
         assert after.splits[name].label.tolist() == held_out.label.tolist()

@@ -10,7 +10,7 @@ from helpers import scores, small_config, timelines
 
 import rcrnn_jax
 from rcrnn_jax import UserError
-from rcrnn_jax.training.scoring import with_none_column
+from rcrnn_jax.models.scoring import with_none_column
 
 OWN_ENCODERS = Path(__file__).with_name("own_encoders.py")
 
@@ -175,7 +175,7 @@ def test_a_users_encoder_tags_without_its_source(tmp_path, name):
     ("name", "message"),
     [
         ("own_encoders:ForgetsToPool", "returned shape"),
-        ("own_encoders:Missing", "no Flax linen module named 'Missing'"),
+        ("own_encoders:Missing", "has no 'Missing'. It defines: MeanOfTanh"),
         ("no_such_module:Encoder", "cannot be imported"),
         ("missing.py:Encoder", "no file missing.py"),
     ],

@@ -12,12 +12,13 @@ from helpers import assert_same_weights, dataset, small_config, small_flags, tim
 
 import rcrnn_jax
 from rcrnn_jax import UserError
+from rcrnn_jax.evaluation.metrics import best_epoch
 from rcrnn_jax.methods.base import Hardware, Job
 from rcrnn_jax.methods.network import NetworkMethod
-from rcrnn_jax.metrics import best_epoch
 from rcrnn_jax.runs import exclusively
 from rcrnn_jax.training.loop import Run
 
+EVEN = {"loss.name": "cross_entropy", "loss.class_weights": 1.0}  # so that early tags are of every class
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="accelerators add in no fixed order")
 
 
@@ -34,13 +35,13 @@ def test_it_learns(workdir, tagger):
 @on_cpu
 def test_it_keeps_the_best_epochs_weights_and_not_the_last(tmp_path):
     frame = timelines()
-    swapped = frame["label"].replace({"B": "D", "D": "B"})  # so that learning makes dev worse
-    frame["label"] = frame["label"].mask(frame["split"] == "dev", swapped)
-    kept = rcrnn_jax.train(frame, small_config({"train.epochs": 12, "train.patience": 12}), tmp_path)
+    dev = frame["split"] == "dev"
+    frame.loc[dev, "label"] = frame["label"].map({"B": "D", "D": "B", "N": "B"})  # learning makes dev worse
+    kept = rcrnn_jax.train(frame, small_config({"train.epochs": 12, "train.patience": 12} | EVEN), tmp_path)
     history = history_of(tmp_path)
     best = best_epoch(history)
     assert history[best - 1]["dev_macro_f1"] == kept.metrics["dev"]["macro_f1"] > history[-1]["dev_macro_f1"]
-    stopped = rcrnn_jax.train(frame, small_config({"train.epochs": best, "train.patience": 0}))
+    stopped = rcrnn_jax.train(frame, small_config({"train.epochs": best, "train.patience": 0} | EVEN))
     assert_same_weights(kept.model.params, stopped.model.params)
 
 
@@ -55,8 +56,19 @@ def test_it_keeps_the_best_epochs_weights_and_not_the_last(tmp_path):
     ],
 )
 def test_patience_counts_from_the_first_best_score_above_chance(scores, best, finished):
-    run = Run("", {}, epochs=5, patience=2, chance=4, history=[{"dev_macro_f1": score} for score in scores])
+    run = Run("", {}, epochs=5, patience=2, baseline=4, history=[{"dev_macro_f1": score} for score in scores])
     assert (best_epoch(run.history), run.finished) == (best, finished)
+
+
+def test_early_stopping_follows_the_measure(tmp_path):
+    config = small_config({"measure": "average_precision", "train.epochs": 12, "train.patience": 2})
+    tagger, history = rcrnn_jax.train(timelines(), config, tmp_path), history_of(tmp_path)
+    scores = [epoch["dev_average_precision"] for epoch in history]
+    assert len(history) == 1 + scores.index(max(scores)) + 2 < 12
+    assert tagger.metrics["dev"]["average_precision"] == pytest.approx(max(scores))
+    assert tagger.metrics["comparison"]["model"]["average_precision"] == pytest.approx(
+        tagger.metrics["test"]["average_precision"]
+    )
 
 
 ADADELTA = {"train.optimizer": "adadelta", "train.learning_rate": 1.0}

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +16,8 @@ from safetensors.numpy import load_file, save_file
 import rcrnn_jax
 from rcrnn_jax import UserError
 from rcrnn_jax.models import packed
-from rcrnn_jax.models.packed import Packed, Tier
-from rcrnn_jax.models.pretrained import read_pretrained
+from rcrnn_jax.models.packed import Bucket, Packed
+from rcrnn_jax.models.pretrained import read_architecture, read_layers
 from rcrnn_jax.models.products import product
 from rcrnn_jax.models.transformer import Transformer
 from rcrnn_jax.text.hub import read_word_table
@@ -31,9 +33,14 @@ def encoded_posts(folder):
     tokenizer, table = read_word_table(str(folder))
     vocabulary = Vocabulary(tokenizer=tokenizer, vectors=np.pad(table, ((1, 0), (0, 0))))
     posts = TextEncoder(Cleaner("URL", "USER"), vocabulary, 32, framed=True)(expected)
-    tiers = (Tier(1, 24), Tier(2, 16), Tier(3, 8))
-    batch = Packed(np.pad(posts.ids, (0, 7)), np.pad(posts.lengths, (0, 1)), 0, tiers)
+    buckets = (Bucket(1, 24), Bucket(2, 16), Bucket(3, 8))
+    batch = Packed(np.pad(posts.ids, (0, 7)), np.pad(posts.lengths, (0, 1)), 0, buckets)
     return batch, vocabulary.vectors, np.array([*expected.values(), [0] * 16])
+
+
+def read_pretrained(source, max_words):
+    architecture = read_architecture(source, max_words)
+    return SimpleNamespace(architecture=architecture, params=read_layers(source, architecture))
 
 
 def encode(pretrained, table, posts, params=None, dtype=jnp.float32):
@@ -49,7 +56,7 @@ def tiny_config(overrides=None):
 @pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
 def test_packed_posts_give_the_states_of_transformers(family):
     posts, table, expected = encoded_posts(MODELS / family)
-    found = jax.jit(encode, static_argnums=0)(read_pretrained(str(MODELS / family), 32), table, posts)
+    found = jax.jit(partial(encode, read_pretrained(str(MODELS / family), 32)))(table, posts)
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -116,7 +123,7 @@ def test_a_sweep_starts_every_run_from_the_pretrained_weights(tmp_path):
     results = rcrnn_jax.sweep(timelines(), config, tmp_path, 3, group_size=2)
     first, *_, last = (rcrnn_jax.load(tmp_path / run).model.params for run in results["run"])
     assert_same_weights(last["encoder"], read_pretrained(str(MODELS / "roberta"), 16).params)
-    assert not np.allclose(first["readers_0"]["output"]["kernel"], last["readers_0"]["output"]["kernel"])
+    assert not np.allclose(first["output"]["kernel"], last["output"]["kernel"])
 
 
 @pytest.mark.parametrize(

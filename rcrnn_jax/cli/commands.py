@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import rcrnn_jax
-from rcrnn_jax.cli.display import comparison_table, distillation_table, headline, score_tables
+from rcrnn_jax.cli.display import comparison_table, distillation_table, headline, score_tables, sweep_means
 from rcrnn_jax.console import aligned, log, printable
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import GUIDELINE, exclusively, write_json
@@ -26,8 +26,8 @@ def show(text: object) -> None:
 
 
 def train(flags: Namespace, overrides: Overrides) -> None:
-    config = rcrnn_jax.get_config(flags.config, overrides)
     keep_compiled_programs()
+    config = rcrnn_jax.get_config(flags.config, overrides)
     tagger = rcrnn_jax.train(
         data(flags),
         config,
@@ -35,13 +35,15 @@ def train(flags: Namespace, overrides: Overrides) -> None:
         labels=flags.labels,
         data_parallel=flags.data_parallel,
         old_results=flags.old_results,
+        tensorboard=flags.tensorboard,
+        callback=flags.callback,
     )
     figures, folds = tagger.metrics, tagger.metrics["comparison"]["folds"]
     names = {"test": f"{folds}-fold cross-validation"} if folds else {"dev": "Dev", "test": "Test"}
     splits = [split for split in names if split in figures]
     show(f"\n{score_tables(figures[splits[-1]])}")
     for split in splits:
-        show(f"{names[split]}: {headline(figures[split])}")
+        show(f"{names[split]}: {headline(figures[split], config.measure)}")
     show(f"\n{comparison_table(figures['comparison'], names[splits[-1]])}")
     if "test" not in figures:
         show(
@@ -69,10 +71,11 @@ def evaluate(flags: Namespace, overrides: Overrides) -> None:
     keep_compiled_programs()
     tagger = rcrnn_jax.load(flags.model)
     precision = _precision(flags.precision, tagger)
-    figures = tagger.evaluate(data(flags), overrides, flags.split, labels=flags.labels, precision=precision)
+    options = {"labels": flags.labels, "precision": precision, "class_map": flags.class_map}
+    figures = tagger.evaluate(data(flags), overrides, flags.split, **options)
     if flags.output:
         write_json(flags.output, figures)
-    show(f"{score_tables(figures)}\n{headline(figures)}")
+    show(f"{score_tables(figures)}\n{headline(figures, tagger.config.measure)}")
 
 
 def _precision(words: list[str] | None, tagger: "rcrnn_jax.Tagger") -> dict[str, Any] | None:
@@ -126,10 +129,10 @@ def sweep(flags: Namespace, overrides: Overrides) -> None:
         group_size=flags.group_size,
         shard=flags.shard,
         old_results=flags.old_results,
+        tensorboard=flags.tensorboard,
+        callback=flags.callback,
     )
-    scores = results[results["chosen"]].groupby("name", sort=False)[["dev_macro_f1", "test_macro_f1"]]
-    rows = [[cell, *(f"{mean:.2f}" for mean in means)] for cell, *means in scores.mean().itertuples()]
-    show(aligned([["Mean macro F1", "dev", "test"], *rows]).replace(" nan", "   -"))
+    show(sweep_means(results))
     return log.info(f"For error bars and plots: rcrnn report --workdir {shlex.quote(str(flags.workdir))}")
 
 

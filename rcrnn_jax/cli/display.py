@@ -3,31 +3,34 @@
 from typing import Any
 
 from rcrnn_jax.console import aligned
+from rcrnn_jax.evaluation.metrics import MEASURES
 
 
-def headline(figures: dict[str, Any]) -> str:
+def headline(figures: dict[str, Any], measure: str = "macro_f1") -> str:
     over = figures["macro_over"]
     classes = ", ".join(over) if 0 < len(over) <= 6 else f"{len(over)} classes"
-    return f"macro F1 {figures['macro_f1']:.2f} (over {classes}), accuracy {figures['accuracy']:.2f}"
+    chosen = "" if measure in ("macro_f1", "accuracy") else f"{MEASURES[measure]} {figures[measure]:.2f}, "
+    return f"{chosen}macro F1 {figures['macro_f1']:.2f} (over {classes}), accuracy {figures['accuracy']:.2f}"
 
 
 def comparison_table(comparison: dict[str, Any], title: str) -> str:
-    rows = [[title, "macro F1", "95% interval"]]
+    measure = comparison.get("measure", "macro_f1")  # format 1 had no other
+    rows = [[title, MEASURES[measure], "95% interval"]]
     for key, name, sign in (
         ("model", "this model", ""),
         ("strong_svm", "strong SVM", ""),
         ("difference", "difference", "+"),
     ):
-        rows.append([name, f"{comparison[key]['macro_f1']:{sign}z.2f}", _interval(comparison[key], sign)])
+        rows.append([name, f"{comparison[key][measure]:{sign}z.2f}", _interval(comparison[key], sign)])
     return aligned(rows)
 
 
 def distillation_table(figures: dict[str, Any]) -> str:
-    split = figures["split"]
-    scores = ["macro F1", "95% interval"] if split else []
+    split, measure = figures["split"], figures.get("measure", "macro_f1")
+    scores = [MEASURES[measure], "95% interval"] if split else []
     rows = [[split.title() if split else "", *scores, "against the teacher", "posts a second"]]
     for name, row in figures["models"].items():
-        scores = [f"{row['macro_f1']:.2f}", _interval(row)] if split else []
+        scores = [f"{row[measure]:.2f}", _interval(row)] if split else []
         rows.append([name, *scores, f"{row['agreement']:.1f}", f"{row['posts_per_second']:,.0f}"])
     caveat = "\nNo label here is new to the teacher. For a score, run `rcrnn evaluate` on new ones."
     return aligned(rows) + caveat * (not split)
@@ -49,3 +52,16 @@ def score_tables(figures: dict[str, Any]) -> str:
         names = [f"{number:>2} {name}" for number, name in zip(columns, names, strict=True)]
     matrix = [[name, *map(str, row)] for name, row in zip(names, figures["confusion"], strict=True)]
     return f"{aligned(per_class)}\n\n" + aligned([["gold \\ predicted", *columns], *matrix]) + "\n"
+
+
+def sweep_means(results: Any) -> str:
+    """From the table of results.csv: each cell's mean, under its chosen settings."""
+    rows = []
+    for (name, measure), runs in results[results["chosen"]].groupby(["name", "measure"], sort=False):
+        means = (f"{runs[f'{split}_{measure}'].mean():.2f}" for split in ("dev", "test"))
+        rows.append([name, *means, MEASURES[measure]])
+    if len(measures := {row[-1] for row in rows}) == 1:
+        rows = [[f"Mean {measures.pop()}", "dev", "test"], *(row[:-1] for row in rows)]
+    else:
+        rows = [["Mean", "dev", "test", "of"], *rows]
+    return aligned(rows).replace(" nan", "   -")

@@ -98,6 +98,13 @@ def _old_results(parser: Parser) -> None:
     )
 
 
+def _tracking(parser: Parser) -> None:
+    parser.add_argument("--tensorboard", action="store_true", help="write curves for it as the epochs end")
+    parser.add_argument(
+        "--callback", metavar="FILE.py:NAME", help="a function of (name, figures), called after each epoch"
+    )
+
+
 def _model(parser: Parser) -> None:
     parser.add_argument("--model", **_FOLDER, required=True, help="a run's workdir, or a model folder")
 
@@ -134,6 +141,7 @@ def _train(parser: Parser) -> None:
     parser.add_argument("--workdir", **_FOLDER, required=True, help="where the run and its model go")
     parser.add_argument("--data_parallel", action="store_true", help="share each step among all devices")
     _old_results(parser)
+    _tracking(parser)
 
 
 def _predict(parser: Parser) -> None:
@@ -161,6 +169,9 @@ def _evaluate(parser: Parser) -> None:
     _labelled_posts(parser, required=True)
     parser.add_argument("--output", metavar="FILE.json", type=_path, help="also write the figures here")
     _precision(parser)
+    parser.add_argument(
+        "--class_map", metavar="JSON", help="""rename or merge the model's classes, as in '{"I": "D"}'"""
+    )
     parser.add_argument(
         "--split",
         choices=("train", "dev", "test", "all"),
@@ -206,6 +217,7 @@ def add_sweep_flags(parser: Parser) -> None:
         "--group_size", metavar="N", type=int, help="runs a device at once (default: what fits)"
     )
     _old_results(parser)
+    _tracking(parser)
 
 
 def _sweep(parser: Parser) -> None:

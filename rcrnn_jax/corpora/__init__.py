@@ -3,9 +3,7 @@
 from ml_collections import ConfigDict
 
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.sources import Source, paths_in
-from rcrnn_jax.tables.table import Options, Table
 
 
 def resolve(source: Source, settings: ConfigDict) -> Source:
@@ -19,7 +17,3 @@ def resolve(source: Source, settings: ConfigDict) -> Source:
 
     name, _, path = str(paths[0]).removeprefix("tfds:").partition(":")
     return load_corpus(name, path, settings)
-
-
-def open_table(source: Source, settings: ConfigDict) -> Table:
-    return read_table(resolve(source, settings), Options.of(settings))

@@ -11,16 +11,14 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.config import READING_KEYS, flatten, reading_settings
 from rcrnn_jax.corpora import originals
-from rcrnn_jax.data.cells import read_cells
-from rcrnn_jax.data.posts import arrange
-from rcrnn_jax.data.splits import SPLITS
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import BUILT_IN_CORPUS, digest, file_digest
+from rcrnn_jax.tables.columns import find_columns
 from rcrnn_jax.tables.reading import read_table
-from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tables.sources import SPLIT_NAMES, Source
 from rcrnn_jax.tables.table import Options
 
-FIELDS = ("id", "user", "time", "text", "label", "split", "entity", "language")  # text; blank where not known
+FIELDS = ("id", "user", "speaker", "time", "text", "label", "split", "entity", "language")  # as written
 
 
 class PostsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -70,18 +68,15 @@ class PostsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
     def _split_generators(self, _: Any) -> dict[str, Iterator[tuple[int, dict[str, Any]]]]:
         """Posts without a split are under `train`, with a blank `split` field."""
         table = read_table(self.source(self._files), Options.of(self._settings))
-        cells = read_cells(table, self._settings, ("text",), dates=True)
-        arranged = arrange(cells, self._settings.gap_days)
-        times = (
-            pd.to_datetime(cells.time, unit="s", utc=True)
-            .round("us")
-            .strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-            .fillna("")
+        roles = find_columns(list(table.frame), self._settings.columns, ("text",), table.name)
+        found = {
+            name: name for name in FIELDS if name in table.frame and name not in self._settings.columns
+        } | roles
+        frame = pd.DataFrame(
+            {name: table.strings(found[name]) if name in found else "" for name in FIELDS}, dtype=object
         )
-        columns = {name: table.strings(name) if name in table.frame else "" for name in FIELDS[-2:]}
-        columns |= {role: getattr(cells, role) for role in FIELDS[:-2]} | {"time": times}
-        frame = pd.DataFrame(columns, dtype=object).map(lambda cell: cell.encode(errors="replace"))
-        homes = pd.Series(arranged.posts.split[arranged.post_of_row]).where(lambda s: s.isin(SPLITS), "train")
+        homes = frame["split"].map(lambda cell: SPLIT_NAMES.get(cell.strip().casefold(), "train"))
+        frame = frame.map(lambda cell: cell.encode(errors="replace"))
         return {name: self._generate_examples(part) for name, part in frame.groupby(homes)}
 
     def _generate_examples(self, posts: pd.DataFrame) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rcrnn_jax import replab
+from rcrnn_jax.corpora import replab_joining
 from rcrnn_jax.errors import UserError
 
 _EMOTIONS = ("none", "anger", "disgust", "fear", "happiness", "sadness", "surprise")
@@ -86,4 +86,4 @@ def replab_files(folder: Path) -> list[Path]:
 
 def replab_posts(folders: list[Path]) -> pd.DataFrame:
     texts, train, test, *info = folders
-    return replab.join(texts, train, test, info)
+    return replab_joining.join(texts, train, test, info)

@@ -1,1 +1,1 @@
-"""Tables of posts: reading, writing, timelines, labels and splits."""
+"""From a table to posts: the loader, timelines, labels and splits."""

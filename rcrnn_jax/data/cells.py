@@ -13,20 +13,14 @@ from rcrnn_jax.data.label_cells import MISSING, clean_labels
 from rcrnn_jax.data.times import parse_times
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables import nested
-from rcrnn_jax.tables.columns import find_columns, listed
+from rcrnn_jax.tables.columns import find_columns, find_named, listed
 from rcrnn_jax.tables.table import Table, cell_text, is_text, strings
 
 MAX_CHARACTERS = 100_000
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d|\d{16}\.0")
 _RETWEET = re.compile(r"\W{0,3}RT:? ?@\w", re.IGNORECASE)
-_NO_VALUE = MISSING | {
-    "N/A",
-    "None",
-    "NaT",
-    "[deleted]",
-    "[removed]",
-    "handle.invalid",
-}  # but for texts and labels
+# These count as blank in any role but the text and the label.
+_NO_VALUE = MISSING | {"N/A", "None", "NaT", "[deleted]", "[removed]", "handle.invalid"}
 Notes = Counter[str]  # how many rows each remark is true of
 
 
@@ -41,6 +35,8 @@ class Cells:
     split: list[str]
     time: np.ndarray  # seconds; NaN for a blank
     timed: bool  # False: no post has a time, and the rows' order holds
+    speaker: list[str] | None = None  # None: it is not read
+    features: Sequence[list[str]] = ()  # a column each
     where: Callable[[int], str] = str
     columns: Mapping[str, object] = field(default_factory=dict)  # by role
     notes: Notes = field(default_factory=Counter)
@@ -60,6 +56,9 @@ def read_cells(
     columns = find_columns(list(table.frame.columns), settings.columns, required, table.name)
     if not ("user" in columns or dates):
         columns.pop("time", None)
+    if "speaker" not in settings.context:
+        columns.pop("speaker", None)
+    further = _input_columns(table, columns, settings)
     notes = Notes()
     text, ids, user, label, split = (
         read_role(table, columns, role, settings, notes) for role in ("text", "id", "user", "label", "split")
@@ -75,13 +74,46 @@ def read_cells(
     if "time" in columns:
         written = read_role(table, columns, "time", settings, notes)
         time = parse_times(written, settings.date_order, table.where, witnesses)
-    return Cells(text, ids, user, label, split, time, not np.isnan(time).all(), table.where, columns, notes)
+    speaker = read_role(table, columns, "speaker", settings, notes) if "speaker" in columns else None
+    features = [read_role(table, {"feature": column}, "feature", settings, notes) for column in further]
+    timed = not np.isnan(time).all()
+    return Cells(text, ids, user, label, split, time, timed, speaker, features, table.where, columns, notes)
+
+
+def _input_columns(table: Table, columns: Mapping[str, object], settings: ConfigDict) -> list[object]:
+    """The columns of data.features. Where there are timelines, those for data.context must be there too."""
+    header = list(table.frame)
+    for needed, role in (("speaker", "speaker"), ("gap", "time")):
+        if (
+            needed in settings.context
+            and "user" in columns
+            and role not in columns
+            and settings.columns[role] is None
+        ):
+            raise UserError(
+                f"The model reads each post's {needed}, but {table.name} has no {role} column; it has "
+                f"{listed(header)}. Name it with --config.data.columns.{role}=NAME, or do without by "
+                f"--config.data.columns.{role}=''."
+            )
+    found = [find_named(header, name) for name in settings.features]
+    for name, column in zip(settings.features, found, strict=True):
+        if column is None:
+            raise UserError(
+                f"The model reads the feature '{name}', but {table.name} has no such column; it has "
+                f"{listed(header)}. Add the column, whose cells may be blank."
+            )
+        for role in (role for role in ("label", "time", "split", "text") if columns.get(role) == column):
+            instead = " For the time since the last post, set data.context=gap." * (role == "time")
+            raise UserError(
+                f"data.features names '{name}', which is the {role} column. Take it out.{instead}"
+            )
+    return found
 
 
 def read_role(
-    table: Table, columns: Mapping[str, object], role: str, settings: ConfigDict, notes: Notes
+    table: Table, columns: Mapping[str, object], role: str, settings: Any, notes: Notes
 ) -> list[str]:
-    """A role's cells as text, blank where they have no value."""
+    """A role's cells as text, blank where they have no value. Only labels need `settings`."""
     if role not in columns:
         return [""] * len(table.frame)
     column = table.column(columns[role])

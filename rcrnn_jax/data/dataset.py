@@ -1,7 +1,7 @@
 """A labelled table made ready to learn from."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,21 +10,21 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from rcrnn_jax.console import aligned, log
-from rcrnn_jax.data.cells import Cells, read_cells
+from rcrnn_jax.data.cells import Cells
 from rcrnn_jax.data.copies import copy_keys
 from rcrnn_jax.data.folds import FEW_LABELS_FOLDS, Folds, draw_folds, too_few_to_split
 from rcrnn_jax.data.hashing import lottery
 from rcrnn_jax.data.labels import UNLABELLED, Classes, find_none, known_key, label_key, label_type, spellings
+from rcrnn_jax.data.loader import load_posts
+from rcrnn_jax.data.marks import COUNTING, SUGGESTED, drawn_for
 from rcrnn_jax.data.posts import Posts, arrange
 from rcrnn_jax.data.seen import Seen
 from rcrnn_jax.data.splits import SPLITS, assign_splits
-from rcrnn_jax.data.summary import describe, note_missed_user, refuse_missed_context
+from rcrnn_jax.data.summary import note_missed_user, refuse_missed_context
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import BUILT_IN_CORPUS, digest
-from rcrnn_jax.tables.columns import COUNTING, SUGGESTED
-from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.sources import Source
-from rcrnn_jax.tables.table import Options, Table
+from rcrnn_jax.tables.table import Table
 
 _PAPER_LABELS = set("aidbun")
 _FEW_POSTS = 10
@@ -39,7 +39,7 @@ class Dataset:
     parent: "Dataset | None" = None  # the dataset that this is a fold of
     # A distribution for each training post, which adds up to its weight. Its label is the likeliest class,
     # and stands in for it with the methods and losses that take no distribution.
-    taught: np.ndarray | None = None
+    soft_targets: np.ndarray | None = None
     label_type: str = "str"
     _memo: dict[str, Any] = field(default_factory=dict)
 
@@ -69,6 +69,19 @@ class Dataset:
     def without_dev(self) -> "Dataset":
         splits = {name: posts for name, posts in self.splits.items() if name != "dev"}
         return Dataset(splits, self.classes, self.posts, parent=self)
+
+    def with_text(self, text_of_row: Sequence[str]) -> "Dataset":
+        """The same posts and splits, as another column of the table words them."""
+        texts = np.array(text_of_row, object)
+        splits = {name: replace(posts, text=texts[posts.row]) for name, posts in self.splits.items()}
+        return replace(self, splits=splits, posts=replace(self.posts, text=texts[self.posts.row]), _memo={})
+
+    def tested_on(self, other: Posts) -> "Dataset":
+        """With another table's posts as its test split. They are numbered after its own."""
+        own = self.posts[self.posts.split != "test"]
+        other = replace(other, row=other.row + own.row.max() + 1, split=np.full(len(other), "test", object))
+        posts = replace(Posts.joined([own, other]), row=np.append(own.row, other.row))
+        return replace(self, splits=self.splits | {"test": other}, posts=posts, _memo={})
 
     @cached_property
     def targets(self) -> dict[str, np.ndarray]:
@@ -103,18 +116,30 @@ class Dataset:
         return digest(self.classes.names, *(item for part in parts for item in part), *folds)
 
 
-def load_dataset(source: Source | None, settings: ConfigDict, may_fold: bool = False) -> Dataset:
-    """`settings` is config.data. Without a source, the built-in corpus."""
-    table = read_table(BUILT_IN_CORPUS if source is None else source, Options.of(settings))
+def load_dataset(
+    source: Source | None, settings: ConfigDict, labels: Source | None = None, may_fold: bool = False
+) -> Dataset:
+    """`settings` is config.data, and `labels` a sheet to join. Without a source, the built-in corpus."""
+    table, cells = load_labelled(source, settings, labels)
+    return make_dataset(table, cells, settings, may_fold)
+
+
+def load_labelled(source: Source | None, settings: ConfigDict, labels: Source | None) -> tuple[Table, Cells]:
+    if source is None and labels is not None:
+        raise UserError("A sheet of labels needs the posts that it was drawn from. Give them with --data.")
     if source is None:
-        table = replace(table, name="The built-in corpus (model-written, model-labelled)")
-    if not len(table.frame):
-        raise UserError(f"{table.name} has no rows. Give a table of labelled posts.")
-    cells = read_cells(table, settings, ("text", "label"))
-    describe(table, cells)
+        log.info("The posts are those of the built-in corpus (model-written, model-labelled).")
+    table, cells, _ = load_posts(
+        BUILT_IN_CORPUS if source is None else source, labels, settings, ("text", "label")
+    )
+    if settings.context and "user" not in cells.columns:
+        raise UserError(
+            f"The {settings.context[0]} of a post is read within its timeline, but {table.name} has no user "
+            "column. Name the column of users, threads or dialogues with --config.data.columns.user=NAME."
+        )
     note_missed_user(table, cells, settings)
     refuse_missed_context(table, cells, settings, user=False)
-    return make_dataset(table, cells, settings, may_fold)
+    return table, cells
 
 
 def make_dataset(table: Table, cells: Cells, settings: ConfigDict, may_fold: bool = False) -> Dataset:
@@ -137,7 +162,7 @@ def make_dataset(table: Table, cells: Cells, settings: ConfigDict, may_fold: boo
 
     # A model's suggestions are no fair sample, so their labels are hidden while the splits are made.
     suggested = np.full(len(table.frame), "", object)
-    suggested[posts.row] = np.where(table.drawn_for(SUGGESTED)[posts.row], posts.label, "")
+    suggested[posts.row] = np.where(drawn_for(table, SUGGESTED)[posts.row], posts.label, "")
     posts = replace(posts, label=np.where(suggested[posts.row] != "", "", posts.label))
     _need_two_classes(posts, f"Beside its suggested posts, {table.name}")
 
@@ -158,9 +183,13 @@ def make_dataset(table: Table, cells: Cells, settings: ConfigDict, may_fold: boo
         posts = replace(posts, label=np.where(posts.split == "train", label[posts.row], posts.label))
     if none:
         splits["train"] = _thin(splits["train"], none, settings)
+    if settings.train_size:
+        splits["train"] = _limited(splits["train"], settings)
     trained = _need_two_classes(splits["train"], f"The training split of {table.name}")
     if none and none not in trained:
-        raise UserError(f"No '{none}' post is left to train on. Add some, or raise data.keep_none.")
+        raise UserError(
+            f"No '{none}' post is left to train on. Add some, or raise data.keep_none or data.train_size."
+        )
     order = sorted(trained, key=lambda name: (name == none, name.casefold()))
     classes = Classes(tuple(order), none is not None, tuple(names[key] for key in sorted(left_out)))
     dataset = Dataset(
@@ -172,7 +201,7 @@ def make_dataset(table: Table, cells: Cells, settings: ConfigDict, may_fold: boo
 
 def _without_counting(posts: Posts, table: Table) -> Posts:
     """A model that has learned the counting sheet would have no honest score or counts left."""
-    counting = table.drawn_for(COUNTING)[posts.row] & (posts.label != "")
+    counting = drawn_for(table, COUNTING)[posts.row] & (posts.label != "")
     if not counting.any():
         return posts
     label = np.where(counting, "", posts.label)
@@ -221,6 +250,20 @@ def _thin(train: Posts, none: str, settings: ConfigDict) -> Posts:
     log.info(f"Training keeps {keep:,} of its {len(candidates):,} '{none}' posts.")
     keys = [f"{post} {text}" for post, text in enumerate(train.text[candidates])]
     return train[np.delete(np.arange(len(train)), candidates[lottery(keys, settings.seed)[keep:]])]
+
+
+def _limited(train: Posts, settings: ConfigDict) -> Posts:
+    """Whole timelines in a random order, while their labels fit. A larger size keeps a smaller one's."""
+    firsts, timeline = np.flatnonzero(train.starts), train.starts.cumsum() - 1
+    sizes = np.bincount(timeline, train.label != "").astype(int)
+    order = lottery(map(str, train.timeline[firsts]), settings.seed)
+    order = order[sizes[order] <= settings.train_size]
+    kept = sizes == 0
+    kept[order[sizes[order].cumsum() <= settings.train_size]] = True
+    if not sizes[kept].any():
+        raise UserError(f"No timeline has as few as {settings.train_size:,} labels. Raise data.train_size.")
+    log.info(f"Training keeps {sizes[kept].sum():,} of its {sizes.sum():,} labels (data.train_size).")
+    return train[kept[timeline]]
 
 
 def _describe(dataset: Dataset, table: Table) -> None:

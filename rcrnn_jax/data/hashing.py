@@ -4,11 +4,18 @@ import hashlib
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 
 def hashes(keys: Iterable[str], size: int = 8) -> np.ndarray:
     """Of `size` bytes each."""
     return np.frombuffer(b"".join([_digest(key, size) for key in keys]), f"<u{size}")
+
+
+def name_hashes(names: np.ndarray) -> np.ndarray:
+    """Letter case does not matter, and a blank is 0."""
+    codes, distinct = pd.factorize(names)
+    return np.where(distinct == "", np.uint64(0), hashes(map(str.casefold, distinct)))[codes]
 
 
 def hash_of(key: str) -> int:

@@ -1,5 +1,7 @@
 """Cells of a label column that are no single class: marks of a missing value, and several labels at once."""
 
+import itertools
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
@@ -8,6 +10,7 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.data.labels import has_none, label_key
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.tables.table import cell_text
 
 MISSING = frozenset({"NA", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "\\N"})  # as R, SQL and pandas write
 _MARKS = {label_key(mark) for mark in (*MISSING, "N/A", "-1")}
@@ -23,6 +26,14 @@ def clean_labels(
     notes: Counter[str],
 ) -> list[str]:
     """`lists` are the rows that hold a list of labels, and are blank among the `cells`."""
+    renamed = {label_key(old): cell_text(new) for old, new in json.loads(settings.label_map).items()}
+    if renamed:
+        new = {
+            cell: renamed.get(label_key(cell), cell) for cell in {*cells, *itertools.chain(*lists.values())}
+        }
+        notes["have a label that data.label_map changes"] += sum(new[cell] != cell for cell in cells)
+        cells = [new[cell] for cell in cells]
+        lists = {row: [new[cell] for cell in labels] for row, labels in lists.items()}
     key_of = {cell: label_key(cell) for cell in set(cells) - {""}}
     named = [*(settings.keep_labels or ()), *settings.leave_out, settings.none_label or ""]
     settled, keys = set(map(label_key, named)) - {""}, set(key_of.values())

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -117,6 +117,18 @@ class Classes:
     @property
     def of_interest(self) -> tuple[str, ...]:
         return self.names[: len(self.names) - self.has_none]
+
+    def mapped(self, new_names: Mapping[str, Any]) -> tuple["Classes", np.ndarray]:
+        """The classes under new names, which several may share, and each class's index among them."""
+        known = {label_key(name): name for name in self.names}
+        new = {known_key(old, known, "class_map"): cell_text(name) for old, name in new_names.items()}
+        if not all(new.values()):
+            raise UserError("class_map leaves a class without a name. Map it to the none class instead.")
+        renamed = [new.get(key, name) for key, name in known.items()]
+        last_of = {label_key(name): name for name in reversed(renamed)}  # so that the none class stays last
+        keys = list(last_of)[::-1]
+        classes = replace(self, names=tuple(last_of[key] for key in keys))
+        return classes, np.array([keys.index(label_key(name)) for name in renamed])
 
     def number(self, cells: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
         """Each label's index, and the names that those indexes refer to: ours, then any that we lack."""

@@ -2,15 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from ml_collections import ConfigDict
 
 from rcrnn_jax.console import log
 from rcrnn_jax.data.cells import Cells
+from rcrnn_jax.data.hashing import name_hashes
 from rcrnn_jax.data.labels import label_key
 from rcrnn_jax.data.times import DAY
 from rcrnn_jax.tables.sources import SPLIT_NAMES
+
+# Where a post stands in its timeline. A gap is in seconds, and NaN if unknown. A speaker is a hash, or 0.
+CONTEXT = np.dtype(
+    [
+        ("position", "i8"),
+        ("gap", "f8"),
+        ("speaker", "u8"),
+        ("previous_speaker", "u8"),
+        ("first_speaker", "u8"),
+    ]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +37,9 @@ class Posts:
     label: np.ndarray  # as written; '' for an unlabelled post
     split: np.ndarray
     row: np.ndarray  # in the table
+    id: np.ndarray
+    context: np.ndarray  # of the type CONTEXT
+    features: np.ndarray  # [posts, columns of data.features], as written
 
     def __len__(self) -> int:
         return len(self.text)
@@ -33,11 +50,12 @@ class Posts:
     @staticmethod
     def joined(parts: Sequence["Posts"]) -> "Posts":
         """End to end, with timelines and rows numbered afresh."""
-        text, user, label, split, starts = (
-            np.concatenate([getattr(part, name) for part in parts])
-            for name in ("text", "user", "label", "split", "starts")
-        )
-        return Posts(text, starts.cumsum(), user, label, split, np.arange(len(text)))
+        arrays = {
+            field.name: np.concatenate([getattr(part, field.name) for part in parts])
+            for field in fields(Posts)
+        }
+        timeline = np.concatenate([part.starts for part in parts]).cumsum()
+        return Posts(**arrays | {"timeline": timeline, "row": np.arange(len(timeline))})
 
     @property
     def starts(self) -> np.ndarray:
@@ -49,10 +67,23 @@ class Posts:
         """A post that stands alone counts as a user."""
         return pd.factorize(np.where(self.user == "", self.timeline, self.user))[0]
 
+    def inputs(self, settings: ConfigDict) -> list[Any]:
+        """What config.data has a model read beside the text, for a fingerprint."""
+        return [self.context] * bool(settings.context) + [self.features.tolist()] * bool(settings.features)
+
 
 def ranges(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The ranges that begin at `firsts`, end to end."""
     return np.repeat(firsts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+
+
+def cut_windows(starts: np.ndarray, window: int) -> np.ndarray:
+    """Where windows start, with each timeline cut into the fewest equal parts of up to `window` posts."""
+    firsts = np.flatnonzero(starts)
+    sizes = np.diff(firsts, append=len(starts))
+    size = np.repeat(sizes, sizes)
+    part = (np.arange(len(starts)) - np.repeat(firsts, sizes)) * -(-size // window) // size
+    return starts | (np.diff(part, prepend=0) != 0)
 
 
 @dataclass(frozen=True)
@@ -83,10 +114,28 @@ def arrange(cells: Cells, gap_days: float) -> Arranged:
     ends = (np.diff(owner[order]) != 0) | (np.diff(part) != 0) | (np.diff(time[order]) > gap_days * DAY)
 
     timeline = np.r_[0, ends.cumsum()][: len(order)]
-    posts = Posts(_array(text)[order], timeline, _array(user)[order], _array(label)[order], splits, order)
+    speaker = (
+        np.zeros(len(order), np.uint64)
+        if cells.speaker is None
+        else name_hashes(_array(cells.speaker)[order])
+    )
+    context = _context(timeline, cells.time[order], speaker)
+    features = np.array(cells.features, object).reshape(len(cells.features), len(cells)).T[order]
+    texts, users, labels, post_ids = (_array(each)[order] for each in (text, user, label, ids))
+    posts = Posts(texts, timeline, users, labels, splits, order, post_ids, context, features)
     place = np.empty(len(text), int)
     place[order] = np.arange(len(order))
     return Arranged(posts, place[original])
+
+
+def _context(timeline: np.ndarray, time: np.ndarray, speaker: np.ndarray) -> np.ndarray:
+    context, first = np.zeros(len(timeline), CONTEXT), np.searchsorted(timeline, timeline)
+    context["position"] = np.arange(len(timeline)) - first
+    later = np.flatnonzero(context["position"])
+    context["gap"], context["speaker"], context["first_speaker"] = np.nan, speaker, speaker[first]
+    context["gap"][later] = time[later] - time[later - 1]
+    context["previous_speaker"][later] = speaker[later - 1]
+    return context
 
 
 def _array(strings: Sequence[str]) -> np.ndarray:

@@ -13,10 +13,12 @@ from rcrnn_jax.data.labels import UNLABELLED
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.files import digest, read_arrays, write_arrays, write_once
 
+_NAMED = 2  # of a post's own keys, the first hold its id and its user
+
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """Copies and retweets of a post count as that post."""
+    """A post is known by its text with its id or else its user. A copy is known by its wording."""
 
     learned: np.ndarray  # labelled training posts, sorted
     withheld: np.ndarray  # labelled dev and test posts, and their users unless those are in train too
@@ -26,11 +28,9 @@ class Seen:
     def of(train: Posts, labels: np.ndarray, others: Sequence[Posts]) -> "Seen":
         """`labels` are the class indexes of `train`."""
         users = {user for posts in others for user in posts.user} - {"", *train.user}
-        withheld = [
-            _user_hashes(users),
-            *(_stored(posts.text[posts.label != ""]).ravel() for posts in others),
-        ]
-        learned = _stored(train.text[labels != UNLABELLED])
+        withheld = [_user_hashes(users), *(_stored(posts[posts.label != ""]).ravel() for posts in others)]
+        withheld += [_copy_keys(posts.text[posts.label != ""])[:, 0] for posts in others]  # of few words too
+        learned = _stored(train[labels != UNLABELLED])
         classes = np.repeat(labels[labels != UNLABELLED], learned.shape[1])
         return _distinct(learned.ravel(), np.concatenate(withheld), classes)
 
@@ -40,18 +40,26 @@ class Seen:
         )
 
     def find(self, posts: Posts) -> "Found":
-        keys = _sought(posts.text)
-        learned, _ = self._look_up(keys)
-        withheld = np.isin(keys, self.withheld).sum(1) > 0
-        return Found(learned, withheld, withheld | np.isin(_user_hashes(posts.user), self.withheld))
+        own, of_copies = _own_keys(posts.id, posts.user, posts.text), _copy_keys(posts.text)
+        learned_itself, withheld_itself, learned_copy, withheld_copy = (
+            np.isin(keys, stored).sum(1) > 0
+            for keys in (own, of_copies)
+            for stored in (self.learned, self.withheld)
+        )
+        withheld = withheld_itself | withheld_copy | np.isin(_user_hashes(posts.user), self.withheld)
+        return Found(learned_itself | learned_copy, learned_itself, withheld, withheld_itself)
 
-    def learned_labels(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each text was learned, and with which class if that is known."""
-        return self._look_up(_sought(texts))
-
-    def _look_up(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def learned_labels(
+        self, ids: Sequence[str], users: Sequence[str], texts: Sequence[str]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each post itself was learned, and with which class if that is known."""
+        keys = _own_keys(ids, users, texts)
         at = np.searchsorted(self.learned, keys)
         matches = np.append(self.learned, np.uint64(0))[at] == keys
+        for post in np.flatnonzero(
+            matches[:, _NAMED:].any(1)
+        ).tolist():  # a few words alone single out no post
+            matches[post, _NAMED:] &= bool(wording(texts[post]))
         labels = np.where(matches, np.append(self.labels, UNLABELLED)[at], UNLABELLED)
         return matches.any(1), labels.max(1)
 
@@ -74,11 +82,12 @@ class Seen:
 
 @dataclass(frozen=True)
 class Found:
-    """A flag a post. A text can be both learned and withheld."""
+    """A flag a post. One with no id or user can be both learned and withheld."""
 
-    learned: np.ndarray
-    withheld_text: np.ndarray
-    withheld: np.ndarray  # its text or its user
+    learned: np.ndarray  # it, or a copy of it
+    learned_itself: np.ndarray
+    withheld: np.ndarray  # it, a copy of it, or its user
+    withheld_itself: np.ndarray
 
 
 def _distinct(learned: np.ndarray, withheld: np.ndarray, labels: np.ndarray) -> Seen:
@@ -100,24 +109,35 @@ def _as_written(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _stored(texts: Iterable[str]) -> np.ndarray:
-    """Two hashes a post. One that was cut short is known by its opening, and a whole one by all of it.
+def _stored(posts: Posts) -> np.ndarray:
+    """Three hashes a post: its own and, unless it has too few words, one for whole and one for cut copies.
 
-    The second hash, marked with a tab, lets a cut copy find its original.
+    A post that was cut short is known to its original by its opening.
     """
     keys: list[str] = []
-    for text in texts:
-        whole, start = identity(text), cut_wording(text)
-        keys += (whole[:OPENING] if start else whole), f"\t{whole[:OPENING]}"
-    return hashes(keys).reshape(-1, 2)
+    for post_id, user, text in zip(posts.id, posts.user, posts.text, strict=True):
+        words = wording(text)
+        known = words or _as_written(text)
+        own = f"{post_id}\0{known}" if post_id else f"{user}\1{known}" if user else known
+        whole = words[:OPENING] if cut_wording(text) else words
+        keys += (own, f"\r{whole}", f"\t{words[:OPENING]}") if words else (own,) * 3
+    return hashes(keys).reshape(-1, 3)
 
 
-def _sought(texts: Iterable[str]) -> np.ndarray:
-    """The hashes that a post may be stored under. Format 1 has openings, and unspaced texts as written."""
+def _own_keys(*columns: Iterable[str]) -> np.ndarray:
+    """From ids, users and texts. Format 1 knows posts by openings alone, and unspaced texts as written."""
+    keys: list[str] = []
+    for post_id, user, text in zip(*columns, strict=True):
+        known = identity(text)
+        keys += f"{post_id}\0{known}", f"{user}\1{known}", known, known[:OPENING], _as_written(text)
+    return hashes(keys).reshape(-1, 5)
+
+
+def _copy_keys(texts: Iterable[str]) -> np.ndarray:
     keys: list[str] = []
     for text in texts:
-        whole = identity(text)
-        keys += whole, whole[:OPENING], f"\t{whole[:OPENING]}" if cut_wording(text) else _as_written(text)
+        words = identity(text)
+        keys += f"\r{words}", f"\r{words[:OPENING]}", f"\t{words[:OPENING] if cut_wording(text) else ''}"
     return hashes(keys).reshape(-1, 3)
 
 

@@ -12,19 +12,18 @@ from rcrnn_jax.console import log
 from rcrnn_jax.data.cells import Cells, Notes
 from rcrnn_jax.data.times import parse_times
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.tables.columns import likely
+from rcrnn_jax.tables.columns import describe_columns, likely
 from rcrnn_jax.tables.table import Table
 
 _TRIED_ROWS = 5000
 
 
 def describe(table: Table, cells: Cells) -> None:
-    describe_columns(table.name, len(cells), cells.columns, cells.notes)
+    describe_rows(table.name, len(cells), cells.columns, cells.notes)
 
 
-def describe_columns(name: str, rows: int, columns: Mapping[str, object], notes: Notes) -> None:
-    roles = ", ".join(f"{role} '{column}'" for role, column in columns.items())
-    log.info(f"{name}: {rows:,} rows. Columns: {roles}.")
+def describe_rows(name: str, rows: int, columns: Mapping[str, object], notes: Notes) -> None:
+    log.info(describe_columns(name, rows, columns))
     for remark, count in notes.items():
         if count:
             log.info(f"{count:,} rows {remark}.")

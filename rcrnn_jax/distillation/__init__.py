@@ -1,1 +1,1 @@
-"""One model teaches a fast one: the `material`, the teacher's `lessons`, and the two `side_by_side`."""
+"""One model teaches a fast one: the `transfer_set`, the `teacher`'s logits, and the two `side_by_side`."""

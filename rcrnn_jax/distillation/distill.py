@@ -16,9 +16,9 @@ from rcrnn_jax.config import flatten, get_config
 from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.data.posts import Posts
-from rcrnn_jax.distillation.lessons import Lesson, teach
-from rcrnn_jax.distillation.material import Material, gather
 from rcrnn_jax.distillation.side_by_side import side_by_side
+from rcrnn_jax.distillation.teacher import TeacherLogits, teach
+from rcrnn_jax.distillation.transfer_set import TransferSet, gather
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import exclusively, local_path
 from rcrnn_jax.methods import find_method
@@ -27,7 +27,7 @@ from rcrnn_jax.presets import PRESETS, STUDENT
 from rcrnn_jax.run_folder import OldResults, RunFolder, Sources
 from rcrnn_jax.runs import effective_settings, fit_one, make_tagger, train_on
 from rcrnn_jax.tables.sources import Source
-from rcrnn_jax.tagger import Tagger, load
+from rcrnn_jax.tagging.tagger import Tagger, load
 
 _TEACHER, _UNDISTILLED = "teacher", "undistilled"  # folders in the workdir
 MINUTES = 20.0
@@ -56,38 +56,44 @@ def distill(
     )
     teacher, overrides = teacher if isinstance(teacher, Tagger) else load(teacher), flatten(overrides or {})
     reading = {key: value for key, value in overrides.items() if key.startswith("data.")}
-    own = _reading_of_text(teacher.config, vectors) | overrides
+    own = {"measure": teacher.config.measure} | _reading_of_text(teacher.config, vectors) | overrides
     window = get_config("fast", STUDENT | own).train.window
-    material = gather(teacher, Sources(data, labels), original, reading, window)
-    own |= flatten(material.settings, "data.")
+    transfer_set = gather(teacher, Sources(data, labels), original, reading, window)
+    own |= flatten(transfer_set.settings, "data.")
     config = get_config("fast", STUDENT | own)
-    if "dev" not in material.scored:
+    if "dev" not in transfer_set.scored:
         config.ensemble.thresholds, config.train.patience = False, 0
 
     with tempfile.TemporaryDirectory() if workdir is None else nullcontext(workdir) as place:
         folder = RunFolder(Path(place), (_TEACHER, _UNDISTILLED))
         with exclusively(folder.path):
-            inputs = {"teacher": teacher.fingerprint, "data": material.fingerprint}
+            inputs = {"teacher": teacher.fingerprint, "data": transfer_set.fingerprint}
             identity = {"settings": effective_settings(config), "inputs": inputs}
             record = provenance.record(find_method(config.method).hardware(config))
             folder.claim(identity, record["source"], old_results)
             if not folder.is_finished:
                 folder.begin(identity, record)
             others = (
-                {"undistilled": _undistilled(material.labelled, own, folder)} if material.labelled else {}
+                {"undistilled": _undistilled(transfer_set.labelled, own, folder)}
+                if transfer_set.labelled
+                else {}
             )
-            lessons = teach(teacher, material.pool, material.learned, folder.path / _TEACHER, minutes)
-            count = sum(len(lesson.posts) for lesson in lessons)
+            parts = teach(teacher, transfer_set.pool, transfer_set.learned, folder.path / _TEACHER, minutes)
+            count = sum(len(part.posts) for part in parts)
             if folder.is_finished and (done := load(folder.path)).metrics["distillation"]["posts"] >= count:
                 log.info(f"The run in {folder.path} is already finished.")
                 return done
             folder.begin(identity, record)
-            student = _student(config, teacher, material, lessons, folder)
+            student = _student(config, teacher, transfer_set, parts, folder)
             student.metrics["distillation"] = {
                 "posts": count,
-                "split": next(reversed(material.scored), None),
+                "measure": config.measure,
+                "split": next(reversed(transfer_set.scored), None),
                 "models": side_by_side(
-                    {"teacher": teacher, "student": student, **others}, material.exam, lessons
+                    {"teacher": teacher, "student": student, **others},
+                    transfer_set.evaluation_set,
+                    parts,
+                    config.measure,
                 ),
             }
             folder.finish(student)
@@ -113,20 +119,27 @@ def _undistilled(dataset: Dataset, own: dict[str, Any], folder: RunFolder) -> Ta
 
 
 def _student(
-    config: ConfigDict, teacher: Tagger, material: Material, lessons: list[Lesson], folder: RunFolder
+    config: ConfigDict,
+    teacher: Tagger,
+    transfer_set: TransferSet,
+    parts: list[TeacherLogits],
+    folder: RunFolder,
 ) -> Tagger:
     log.info("Training the student.")
-    taught = probabilities(np.concatenate([lesson.logits for lesson in lessons]) / TEMPERATURE)
-    tags = np.array(teacher.classes.names, object)[taught.argmax(1)]
+    soft_targets = probabilities(np.concatenate([part.logits for part in parts]) / TEMPERATURE)
+    tags = np.array(teacher.classes.names, object)[soft_targets.argmax(1)]
     splits = {
-        "train": replace(Posts.joined([lesson.posts for lesson in lessons]), label=tags),
-        **material.scored,
+        "train": replace(Posts.joined([part.posts for part in parts]), label=tags),
+        **transfer_set.scored,
     }
     posts, ends = Posts.joined(list(splits.values())), np.cumsum([0, *map(len, splits.values())])
     splits = {name: posts[start:end] for name, start, end in zip(splits, ends, ends[1:], strict=False)}
-    dataset = Dataset(splits, teacher.classes, posts, taught=taught, label_type=teacher.label_type)
+    dataset = Dataset(
+        splits, teacher.classes, posts, soft_targets=soft_targets, label_type=teacher.label_type
+    )
     method = find_method(config.method)(config, dataset)
-    fit = fit_one(method, folder, Hardware(), f"{len(taught)}-posts")
+    method.check(config)
+    fit = fit_one(method, folder, Hardware(), f"{len(soft_targets)}-posts")
     # Without labels to calibrate on, its scores are taken for what they imitate.
     borrowed = replace(teacher.calibration, factor=np.sign(teacher.calibration.factor) * TEMPERATURE)
-    return make_tagger(fit, dataset, material.seen, None if "dev" in splits else borrowed)
+    return make_tagger(fit, dataset, transfer_set.seen, None if "dev" in splits else borrowed)

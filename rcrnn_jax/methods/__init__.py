@@ -1,19 +1,19 @@
 """The methods, behind one interface. Each is imported only when it is used."""
 
-from rcrnn_jax.methods.base import Method
+import pkgutil
+
+from rcrnn_jax.methods.base import Method, Model
+
+_METHODS = {
+    "network": ("network:NetworkMethod", "network_model:NetworkModel"),
+    "linear": ("linear:LinearMethod", "linear:LinearModel"),
+    "guess": ("guess:GuessMethod", "guess:GuessModel"),
+}
 
 
 def find_method(name: str) -> type[Method]:
-    match name:
-        case "linear":
-            from rcrnn_jax.methods.linear import LinearMethod
+    return pkgutil.resolve_name(f"{__name__}.{_METHODS[name][0]}")
 
-            return LinearMethod
-        case "guess":
-            from rcrnn_jax.methods.guess import GuessMethod
 
-            return GuessMethod
-        case _:
-            from rcrnn_jax.methods.network import NetworkMethod
-
-            return NetworkMethod
+def find_model(name: str) -> type[Model]:
+    return pkgutil.resolve_name(f"{__name__}.{_METHODS[name][1]}")

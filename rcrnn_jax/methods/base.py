@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.data.posts import Posts
-from rcrnn_jax.metrics import History
+from rcrnn_jax.evaluation.metrics import History
 from rcrnn_jax.runtime import cpu_name
 
 
@@ -29,8 +29,13 @@ class Model(ABC):
 
     @property
     def state_size(self) -> int | None:
-        """Of what it carries along a timeline. None: it also reads backwards, so it needs timelines whole."""
+        """The number of values that it carries along a timeline. None: it needs timelines whole."""
         return 0
+
+    @property
+    def reads_context(self) -> bool:
+        """Whether a post's scores depend on its timeline."""
+        return self.state_size != 0
 
     def continued(self, posts: Posts, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scores if each timeline goes on from its row of `states`, and the states that they end in."""
@@ -57,7 +62,7 @@ class Model(ABC):
     @property
     @abstractmethod
     def parameter_count(self) -> int:
-        """Of the values that were fitted."""
+        """The number of trained parameters."""
 
     @abstractmethod
     def save(self, folder: Path, shared: Path | None) -> None:
@@ -90,6 +95,7 @@ class Fit:
     model: Model | None  # None: it diverged
     scores: dict[str, np.ndarray] = field(default_factory=dict)  # the model's, for dev and test
     history: History = field(default_factory=list)
+    divergence: str = ""  # what was not finite, and when
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,6 @@ class Method(ABC):
     The dataset has a dev split unless train.patience is 0 or unused.
     """
 
-    model: type[Model]
     varying_keys: tuple[str, ...]
 
     def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
@@ -115,12 +120,14 @@ class Method(ABC):
     @staticmethod
     @abstractmethod
     def uses(key: str, config: ConfigDict) -> bool:
-        """Whether the key's value can change this config's result. Not asked of `data` and `ensemble`."""
+        """Whether the key can change this config's result. Not asked of `data`, `ensemble` or `measure`."""
 
-    @property
-    def inputs(self) -> dict[str, str]:
-        """A fingerprint for each thing other than the config and the data that results depend on."""
+    def fingerprints(self, config: ConfigDict) -> dict[str, str]:
+        """For each thing other than the config and the posts that this config's result depends on."""
         return {}
+
+    def check(self, config: ConfigDict) -> None:  # noqa: B027
+        """Refuses a config that would train but give wrong results."""
 
     @staticmethod
     def hardware(config: ConfigDict) -> dict[str, str]:

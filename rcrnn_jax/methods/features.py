@@ -46,13 +46,13 @@ def splitter(config: ConfigDict, tagger: EntityTagger | None = None) -> WordSpli
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class Featurizer:
     """One kind of feature. For `vectors` a column is a word, at one place if they are concatenated."""
 
     unit: str
     config: ConfigDict
     known: pd.Index  # the hashes of its n-grams or words
-    rarity: np.ndarray  # an n-gram's inverse document frequency
+    idf: np.ndarray  # an n-gram's inverse document frequency
 
     def __post_init__(self) -> None:
         # pandas fills its hash table at the first look-up, and another thread would read it half filled.
@@ -87,7 +87,7 @@ class Features:
         if weighting == "presence":
             values = np.ones_like(values)
         elif weighting != "counts":
-            values = self.rarity.take(counts.indices)
+            values = self.idf.take(counts.indices)
             values *= 1 + np.log(counts.data) if weighting == "log_tfidf" else counts.data
             filled = np.flatnonzero(sizes := np.diff(counts.indptr))
             lengths = np.sqrt(np.add.reduceat(values * values, counts.indptr[filled]))
@@ -102,7 +102,7 @@ def _longest(config: ConfigDict, unit: str) -> int:
 
 @dataclass(frozen=True)
 class Fitted:
-    features: Features
+    features: Featurizer
     train: sparse.csr_matrix  # what the classifier learns from
     held_out: dict[str, sparse.csr_matrix]
     # From the classifier's weights to those of the features' own columns.
@@ -148,8 +148,8 @@ class FeatureFitter:
         frequency = np.bincount(train.indices, minlength=len(hashes))
         kept = np.argsort(-frequency, kind="stable")  # the commonest lie together, in the CPU's cache
         kept = kept[frequency[kept] >= settings.min_df]
-        rarity = np.log(train.shape[0] / frequency[kept]) + (settings.weighting == "log_tfidf")
-        features = Features(unit, self.config, hashes[kept], rarity.astype(np.float32))
+        idf = np.log(train.shape[0] / frequency[kept]) + (settings.weighting == "log_tfidf")
+        features = Featurizer(unit, self.config, hashes[kept], idf.astype(np.float32))
         held_out = {name: features.weigh(counts[rows][:, kept]) for name, rows in self._rows.items()}
         return Fitted(features, features.weigh(train[:, kept]), held_out)
 
@@ -164,7 +164,7 @@ class FeatureFitter:
             else splitter(self.config, self.tagger)(self.dataset.splits["train"].text)
         )
         known, table = random_indexing(every, self._background, settings.dim, self.config.vectors.keep, seed)
-        features = Features("vectors", self.config, pd.Index(word_hashes(known)), np.zeros(0, np.float32))
+        features = Featurizer("vectors", self.config, pd.Index(word_hashes(known)), np.zeros(0, np.float32))
         chosen = features(words[self._train])
         slots = [chosen[:, first : first + len(known)] for first in range(0, chosen.shape[1], len(known))]
         filled = np.count_nonzero(table, 1)

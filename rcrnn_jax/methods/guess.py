@@ -38,7 +38,6 @@ class GuessModel(Model):
 
 
 class GuessMethod(Method):
-    model = GuessModel
     varying_keys = ("seed",)
 
     @staticmethod

@@ -18,7 +18,7 @@ from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import file_digest, read_arrays, read_json, write_arrays, write_json, write_once
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method, Model, probabilities
-from rcrnn_jax.methods.features import FeatureFitter, Features, Fitted, splitter, units
+from rcrnn_jax.methods.features import FeatureFitter, Featurizer, Fitted, splitter, units
 from rcrnn_jax.text.entities import EntityTagger
 from rcrnn_jax.text.ngrams import WordSplitter
 
@@ -30,7 +30,7 @@ _BLOCK = 2**16  # posts whose words are held at once in tagging
 class LinearModel(Model):
     config: ConfigDict
     tagger: EntityTagger | None
-    features: list[Features]
+    features: list[Featurizer]
     kernels: list[np.ndarray]  # one for each of the features
     bias: np.ndarray
 
@@ -67,7 +67,7 @@ class LinearModel(Model):
     def save(self, folder: Path, shared: Path | None) -> None:
         arrays = {"bias": self.bias}
         for each, kernel in zip(self.features, self.kernels, strict=True):
-            parts = {"hashes": each.known.to_numpy(), "rarity": each.rarity, "kernel": kernel}
+            parts = {"hashes": each.known.to_numpy(), "rarity": each.idf, "kernel": kernel}
             arrays |= {f"{each.unit}/{name}": array for name, array in parts.items()}
         write_arrays(folder / "weights.safetensors", arrays)
         if self.tagger:
@@ -80,7 +80,7 @@ class LinearModel(Model):
         if config.linear.entities != "off":
             tagger = EntityTagger((shared or folder) / read_json(folder / "linear.json")["tagger"])
         features = [
-            Features(unit, config, pd.Index(saved[f"{unit}/hashes"]), saved[f"{unit}/rarity"])
+            Featurizer(unit, config, pd.Index(saved[f"{unit}/hashes"]), saved[f"{unit}/rarity"])
             for unit in units(config)
         ]
         return cls(
@@ -89,7 +89,6 @@ class LinearModel(Model):
 
 
 class LinearMethod(Method):
-    model = LinearModel
     varying_keys = ("seed", "linear.classifier", "linear.c", "linear.balanced", "loss.class_weights")
 
     @staticmethod
@@ -112,8 +111,11 @@ class LinearMethod(Method):
     def _fitter(self) -> FeatureFitter:
         return FeatureFitter(self.config, self.dataset)
 
+    def fingerprints(self, config: ConfigDict) -> dict[str, str]:
+        return self._fingerprints
+
     @cached_property
-    def inputs(self) -> dict[str, str]:
+    def _fingerprints(self) -> dict[str, str]:
         inputs = {"entity tagger": tagger.fingerprint} if (tagger := self._fitter.tagger) else {}
         if "vectors" in units(self.config) and (name := self.config.indexing.background):
             if not (path := Path(name).expanduser()).is_file():
@@ -182,5 +184,6 @@ def _classifier(config: ConfigDict, weights: np.ndarray) -> Any:
         case "passive_aggressive":
             rule = {"loss": "hinge", "penalty": None, "learning_rate": "pa1", "eta0": c}
             return linear_model.SGDClassifier(random_state=config.seed, **rule, **common)
-        case _:
+        case "naive_bayes":
             return naive_bayes.MultinomialNB(alpha=1 / c)
+    raise ValueError(f"There is no classifier '{config.linear.classifier}'.")

@@ -1,80 +1,87 @@
-"""Every neural method: RCRNN and its variants, transformers, the autoencoder and the belief network."""
+"""Every neural method: a network of the config's parts, trained by the one loop."""
 
+import json
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from rcrnn_jax import metrics
+from rcrnn_jax.config import DEFAULTS
 from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
-from rcrnn_jax.data.labels import UNLABELLED
+from rcrnn_jax.data.posts import Posts
+from rcrnn_jax.evaluation import metrics
 from rcrnn_jax.files import digest
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
-from rcrnn_jax.methods.network_model import NetworkModel, precision, text_encoder
-from rcrnn_jax.models import custom
-from rcrnn_jax.models.encoders import Encoder
-from rcrnn_jax.models.network import build_encoder, build_network
-from rcrnn_jax.models.pretrained import Pretrained, read_pretrained
-from rcrnn_jax.models.transformer import Transformer
+from rcrnn_jax.methods.inputs import InputEncoder
+from rcrnn_jax.methods.network_model import NetworkModel, as_scores, precision, text_encoder
+from rcrnn_jax.models import catalogue, contracts
+from rcrnn_jax.models.blocks import Timelines
+from rcrnn_jax.models.catalogue import SECTIONS
+from rcrnn_jax.models.network import Network, Options
+from rcrnn_jax.models.parts import Encoder, Loss, Recurrent
+from rcrnn_jax.models.scoring import Weights, scorer_of
 from rcrnn_jax.presets import MULTILINGUAL_VECTORS
 from rcrnn_jax.runtime import cpu_name
 from rcrnn_jax.text.coverage import OtherLanguage
 from rcrnn_jax.text.sources import build_vocabulary, is_hub_model
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.vocabulary import TextEncoder, Vocabulary
-from rcrnn_jax.text.words import Encoded
-from rcrnn_jax.training.fleet import fit_fleet
+from rcrnn_jax.training.batches import TrainingSet
 from rcrnn_jax.training.group import Group, Workload
 from rcrnn_jax.training.loop import Run, train_runs
-from rcrnn_jax.training.packing import TrainingSet
-from rcrnn_jax.training.pretraining import belief_weights
-from rcrnn_jax.training.scoring import scorer_of, with_none_column
+from rcrnn_jax.training.mesh import fit_mesh
 from rcrnn_jax.training.step import TRACED_KEYS, Learner, traced_settings
 
-_ENCODERS_OF_KEY = {
-    "encoder.filters": ("cnn",),
-    "encoder.widths": ("cnn",),
-    "encoder.pool": ("cnn",),
-    "encoder.hidden": ("gru_attention",),
-    "encoder.rate": ("transformer", "belief"),
-    "encoder.reconstruction": ("autoencoder",),
-    "encoder.layers": ("belief",),
-    "encoder.pretraining": ("belief",),
-}
+_LOSS_KEYS = tuple(key for key in DEFAULTS if key.startswith("loss.") and key != "loss.name")
+_tell_once = cache(log.info)
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A part as one config has it."""
+
+    built: Any  # a module or a Loss
+    size: int  # of the vectors that it is given; for the loss, of the scores
+    options: dict[str, Any]
 
 
 class NetworkMethod(Method):
-    model = NetworkModel
-    varying_keys = (*TRACED_KEYS, "train.epochs", "train.patience", "train.schedule")
+    varying_keys = (
+        *TRACED_KEYS,
+        *_LOSS_KEYS,
+        "encoder.options",
+        "sequence.options",
+        "train.epochs",
+        "train.patience",
+        "train.schedule",
+    )
+
+    def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self._checked: dict[str, tuple[dict[str, _Part], dict[str, str]]] = {}
 
     @staticmethod
     def uses(key: str, config: ConfigDict) -> bool:
-        encoder, source, ranks = config.encoder.name, config.vectors.source, config.loss.name == "ranking"
-        conditions = {key: encoder in encoders for key, encoders in _ENCODERS_OF_KEY.items()} | {
+        section, source = key.partition(".")[0], config.vectors.source
+        sequence = catalogue.built_in(config, "sequence")
+        conditions = {
             "vectors.dim": source in ("random", "word2vec"),
             "vectors.keep": source != "word2vec",
-            "encoder.options": ":" in encoder,
+            "sequence.direct": sequence is None or sequence.has_weights,
+            "sequence.max_posts": sequence is None
+            or (sequence.reads_context and not issubclass(sequence, Recurrent)),
+            "loss.class_weights": True,
         }
-        conditions |= dict.fromkeys(("sequence.hidden", "sequence.direct"), config.sequence.name != "linear")
-        conditions |= dict.fromkeys(("loss.gamma", "loss.margin_positive", "loss.margin_negative"), ranks)
-        return conditions.get(key, not key.startswith(("linear.", "indexing.")))
-
-    @cached_property
-    def inputs(self) -> dict[str, str]:
-        vocabulary, source = self._texts[0].vocabulary, self.config.vectors.source
-        # word2vec follows from the data, but its last digits depend on the CPU that trained it.
-        inputs = {"word vectors": source if source == "word2vec" else vocabulary.fingerprint}
-        if self._transformer:
-            inputs["transformer"] = digest(*jax.tree.leaves(self._transformer.params))
-        elif isinstance(encoder := build_encoder(self.config.encoder, jnp.float32), custom.Custom):
-            dim = self.config.vectors.dim if vocabulary.vectors is None else vocabulary.vectors.shape[1]
-            inputs["encoder source"] = custom.fingerprint(encoder, dim)
-        return inputs
+        if key in conditions:
+            return conditions[key]
+        if section in SECTIONS:
+            return catalogue.reads(config, key)
+        return section not in ("linear", "indexing")
 
     @staticmethod
     def hardware(config: ConfigDict) -> dict[str, str]:
@@ -84,19 +91,77 @@ class NetworkMethod(Method):
 
     def suit_language(self) -> None:
         try:
-            self._texts  # noqa: B018
+            self._text  # noqa: B018
         except OtherLanguage as error:
             log.info(f"{error.finding} The multilingual ones are used in their place.")
             self.config.vectors.source = MULTILINGUAL_VECTORS
 
-    @cached_property
-    def _transformer(self) -> Pretrained | None:
-        if self.config.encoder.name != "transformer":
-            return None
-        return read_pretrained(self.config.vectors.source, self.config.text.max_words)
+    def fingerprints(self, config: ConfigDict) -> dict[str, str]:
+        return self._data_fingerprints | self._parts(config)[1]
 
     @cached_property
-    def _texts(self) -> tuple[TextEncoder, dict[str, Encoded]]:
+    def _data_fingerprints(self) -> dict[str, str]:
+        # word2vec follows from the data, but its last digits depend on the CPU that trained it.
+        source = self.config.vectors.source
+        found = {"word vectors": source if source == "word2vec" else self._text.vocabulary.fingerprint}
+        if self._inputs.size:
+            found["inputs"] = digest(*(each.inputs for each in self._splits.values()))
+        if (encoder := self._parts(self.config)[0]["encoder"].built).pretrained:
+            weights = encoder.initial_weights(
+                self.config, self._splits["train"].words, len(self._text.vocabulary)
+            )
+            found[self.config.encoder.name] = digest(*jax.tree.leaves(weights))
+        return found
+
+    def _parts(self, config: ConfigDict) -> tuple[dict[str, _Part], dict[str, str]]:
+        """The config's parts, and a fingerprint of each that is the user's own."""
+        options = {section: catalogue.options_of(config, section) for section in SECTIONS}
+        if (key := digest(options)) not in self._checked:
+            vectors, classes = self._text.vocabulary.vectors, self.dataset.classes
+            encoder, sequence = self._modules(config, training=True)
+            loss = catalogue.find_loss(config)
+            dim = config.vectors.dim if vectors is None else vectors.shape[1]
+            sizes = (
+                dim,
+                contracts.output_size(encoder, dim) + self._inputs.size,
+                catalogue.outputs(classes, loss.none_has_score),
+            )
+            parts = {
+                section: _Part(built, size, options[section])
+                for section, built, size in zip(SECTIONS, (encoder, sequence, loss), sizes, strict=True)
+            }
+            own = (section for section in SECTIONS if catalogue.is_custom(config, section))
+            sources = {
+                f"{s} source": contracts.fingerprint(parts[s].built, parts[s].size, options[s]) for s in own
+            }
+            self._checked[key] = parts, sources
+        return self._checked[key]
+
+    def check(self, config: ConfigDict) -> None:
+        parts, sources = self._parts(config)
+        for section, part in parts.items():
+            for name in json.loads(config[section].options).keys() - part.options.keys():
+                _tell_once(f"{config[section].name} has no option '{name}', so that has no effect.")
+            contracts.check(
+                part.built, part.size, json.dumps(part.options), sources.get(f"{section} source", "")
+            )
+
+    def _modules(self, config: ConfigDict, training: bool) -> list[Any]:
+        classes = len(self.dataset.classes.names)
+        return [
+            catalogue.build_part(config, s, classes, precision(config), training)
+            for s in ("encoder", "sequence")
+        ]
+
+    def _network(self, config: ConfigDict, training: bool) -> Network:
+        parts, sources = self._parts(config)
+        task = self.dataset.classes, len(self._text.vocabulary), parts["loss"].built.none_has_score
+        return catalogue.build_network(config, *task, *self._modules(config, training)).clone(
+            fingerprint=digest(sources)
+        )
+
+    @cached_property
+    def _text(self) -> TextEncoder:
         """Made once for all the groups that read the same text in the same way."""
         config, dataset, splits = self.config, self.dataset, self.dataset.splits
         reading = config.text.to_dict(), config.vectors.to_dict()
@@ -106,87 +171,136 @@ class NetworkMethod(Method):
             dev = splits["dev"].text if "dev" in splits else ()
             return build_vocabulary(config.vectors, cleaner, splits["train"].text, dev)
 
-        def encode() -> tuple[TextEncoder, dict[str, Encoded]]:
-            # A hub model's vocabulary owes nothing to the posts, so folds can share it.
-            owner = dataset.whole if is_hub_model(config.vectors.source) else dataset
-            text = text_encoder(config, owner.remember(digest(*reading), new_vocabulary))
-            return text, {name: text(posts.text) for name, posts in splits.items()}
-
-        return dataset.remember(digest(*reading, config.encoder.name), encode)
-
-    def workload(self, dropout: bool) -> Workload:
-        config, dataset, (text, encoded) = self.config, self.dataset, self._texts
-        build, dtype = (
-            partial(build_network, config, dataset.classes, len(text.vocabulary)),
-            precision(config),
+        # A hub model's vocabulary owes nothing to the posts, so folds can share it.
+        owner = dataset.whole if is_hub_model(config.vectors.source) else dataset
+        vocabulary = owner.remember(digest(*reading), new_vocabulary)
+        return dataset.remember(
+            digest(*reading, config.encoder.name), lambda: text_encoder(config, vocabulary)
         )
-        encoder = Transformer(dtype, self._transformer.architecture) if self._transformer else None
-        network = build(dtype, encoder)
-        train = self._training_set(dataset, encoded["train"], network.encoder)
-        if dataset.parent and is_hub_model(config.vectors.source):  # other vocabularies differ by fold
-            whole = dataset.parent
-            train.take_shapes_of(self._training_set(whole, text(whole.splits["train"].text), network.encoder))
-        learner = Learner(network, config.loss.name, config.train.optimizer, dropout)
-        dev = (
-            (encoded["dev"], dataset.splits["dev"].starts | (train.layout.slots == 1))
-            if "dev" in encoded
-            else None
-        )
-        return Workload(learner, build(encoder=encoder), text.vocabulary.vectors, train, dev)
-
-    def _training_set(self, dataset: Dataset, posts: Encoded, encoder: Encoder) -> TrainingSet:
-        starts, train = dataset.splits["train"].starts, self.config.train
-        sizes = train.batch_posts, train.window, train.min_steps
-        return TrainingSet(posts, starts, dataset.targets["train"], encoder, *sizes, dataset.taught)
-
-    def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:
-        classes, (text, encoded) = self.dataset.classes, self._texts
-        work = self.workload(any(job.config.train.dropout or job.config.train.word_dropout for job in jobs))
-        steps = len(work.train.plan(0, 0))
-        job_of = {self._run(job, steps): job for job in jobs}
-        runs = list(job_of)
-        run_bytes = partial(work.run_bytes, runs[0].settings)
-        fleet = fit_fleet(len(runs), run_bytes, hardware.group_size, hardware.data_parallel)
-        group = Group(work, fleet, runs[0].settings)
-        shared = classes, text, jax.device_put(work.table), scorer_of(work.scoring_network)
-        for run, params in train_runs(group, runs, self._dev_macro_f1):
-            job = job_of[run]
-            if params is None:
-                yield Fit(job, None, history=run.history)
-                continue
-            model = NetworkModel(job.config, *shared, params, reads_context=work.train.layout.slots > 1)
-            scores = {
-                name: model.score_encoded(encoded[name], p.starts)
-                for name, p in self.dataset.held_out.items()
-            }
-            yield Fit(job, model, scores, run.history)
-
-    def _run(self, job: Job, steps: int) -> Run:
-        dataset, train = self.dataset, job.config.train
-        settings = traced_settings(job.config, dataset.class_counts, dataset.classes.has_none, steps)
-        stopping = train.epochs, train.patience, self._chance if train.patience else 0
-        pretrained = partial(self._first_weights, job.config)
-        return Run(job.name, settings, *stopping, job.checkpoint, job.on_epoch, pretrained)
-
-    def _first_weights(self, config: ConfigDict) -> dict[str, Any] | None:
-        if config.encoder.name == "belief":
-            text, encoded = self._texts
-            return belief_weights(encoded["train"], len(text.vocabulary), config)
-        return {"encoder": self._transformer.params} if self._transformer else None
 
     @cached_property
-    def _chance(self) -> float:
-        """What guessing by the training frequencies can expect on dev."""
-        shares = self.dataset.class_counts / self.dataset.class_counts.sum()
-        gold = self.dataset.targets["dev"]
-        support = np.bincount(gold[gold != UNLABELLED], minlength=len(shares))
-        shares = np.pad(shares, (0, len(support) - len(shares)))
-        return float(
-            metrics.macro_f1(support * shares, support, support.sum() * shares, self.dataset.classes)
+    def _inputs(self) -> InputEncoder:
+        """Folds share that of all their posts, and so their shapes. It owes nothing to the labels."""
+        whole = self.dataset.whole
+        return whole.remember("inputs", lambda: InputEncoder.fit(self.config.data, whole.splits["train"]))
+
+    def _read(self, posts: Posts) -> Timelines:
+        return Timelines(self._text(posts.text), posts.starts, self._inputs(posts))
+
+    @cached_property
+    def _splits(self) -> dict[str, Timelines]:
+        key = digest(
+            "splits", self.config.text.to_dict(), self.config.vectors.to_dict(), self.config.encoder.name
+        )
+        return self.dataset.remember(
+            key, lambda: {name: self._read(p) for name, p in self.dataset.splits.items()}
         )
 
-    def _dev_macro_f1(self, scores: np.ndarray) -> float:
+    def _training_set(self, dataset: Dataset, posts: Timelines, network: Network) -> TrainingSet:
+        train = self.config.train
+        sizes = train.batch_posts, train.window, train.min_steps
+        return TrainingSet(posts, dataset.targets["train"], network, *sizes, dataset.soft_targets)
+
+    def _workload(self, config: ConfigDict, dropout: bool) -> Workload:
+        dataset, network = self.dataset, self._network(config, training=True)
+        loss = self._parts(config)[0]["loss"]
+        train = self._training_set(dataset, self._splits["train"], network)
+        # Folds can share their shapes only if they share a vocabulary.
+        if (whole := dataset.parent) and is_hub_model(config.vectors.source):
+            train.take_shapes_of(self._training_set(whole, self._read(whole.splits["train"]), network))
+        learner = Learner(network, loss.built, json.dumps(loss.options), config.train.optimizer, dropout)
+        if dev := self._splits.get("dev"):
+            dev = dev._replace(starts=dev.starts | (train.layout.slots == 1))
+        scoring = self._network(config, training=False), self._inputs.size, config.sequence.max_posts
+        return Workload(learner, scoring, self._text.vocabulary.vectors, train, dev)
+
+    def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:
+        """Jobs share a program unless they differ in an option that cannot be traced, such as a size."""
+        traced = self._traced_options(jobs)
+        programs: dict[str, dict[Job, Options]] = {}
+        for job in jobs:
+            parts = self._parts(job.config)[0]
+            fixed = [
+                {k: v for k, v in part.options.items() if k not in traced[s]} for s, part in parts.items()
+            ]
+            own = {
+                section: {name: parts[section].options[name] for name in names}
+                for section, names in traced.items()
+            }
+            programs.setdefault(digest(fixed), {})[job] = own
+        for options in programs.values():
+            yield from self._fit_together(options, hardware)
+
+    def _traced_options(self, jobs: Sequence[Job]) -> dict[str, list[str]]:
+        """For each part, the options that are numbers, differ among the jobs, and may be traced."""
+        traced: dict[str, list[str]] = {section: [] for section in SECTIONS}
+        for section, first in self._parts(jobs[0].config)[0].items():
+            for name in first.options:
+                values = [self._parts(job.config)[0][section].options.get(name) for job in jobs]
+                varies = all(type(value) in (int, float) for value in values) and len(set(values)) > 1
+                if varies and contracts.can_trace(first.built, first.size, first.options, name):
+                    traced[section].append(name)
+        return traced
+
+    def _fit_together(self, options: dict[Job, Options], hardware: Hardware) -> Iterator[Fit]:
+        first = next(iter(options)).config
+        work = self._workload(
+            first, any(job.config.train.dropout or job.config.train.word_dropout for job in options)
+        )
+        steps = len(work.train.plan(0, 0))
+        job_of = {
+            self._run(job, own, steps, work.learner.network.encoder): job for job, own in options.items()
+        }
+        runs = list(job_of)
+        mesh = fit_mesh(
+            len(runs), partial(work.run_bytes, runs[0].settings), hardware.group_size, hardware.data_parallel
+        )
+        group = Group(work, mesh, runs[0].settings)
+        shared = (
+            self.dataset.classes,
+            self._text,
+            self._inputs,
+            jax.device_put(work.table),
+            scorer_of(*work.scoring),
+        )
+        loss = work.learner.loss
+        for run, params in train_runs(group, runs, partial(self._dev_figures, loss)):
+            if params is None:
+                yield Fit(job_of[run], None, history=run.history, divergence=run.divergence)
+                continue
+            weights = Weights(params, run.settings["options"])
+            model = NetworkModel(
+                job_of[run].config, *shared, weights, loss.none_has_score, work.train.layout.slots > 1
+            )
+            scores = {name: model.score_timelines(self._splits[name]) for name in self.dataset.held_out}
+            yield Fit(job_of[run], model, scores, run.history)
+
+    def _run(self, job: Job, options: Options, steps: int, encoder: Encoder) -> Run:
+        dataset, config, train = self.dataset, job.config, job.config.train
+        settings = traced_settings(config, dataset.class_counts, dataset.classes.has_none, steps, options)
+        baseline = 0.0
+        if train.patience:
+            baseline = metrics.of_guessing(
+                config.measure, dataset.class_counts, dataset.targets["dev"], dataset.classes
+            )
+        initial = partial(
+            encoder.initial_weights, config, self._splits["train"].words, len(self._text.vocabulary)
+        )
+        return Run(
+            job.name,
+            settings,
+            train.epochs,
+            train.patience,
+            baseline,
+            config.measure,
+            job.checkpoint,
+            job.on_epoch,
+            initial,
+        )
+
+    def _dev_figures(self, loss: Loss, run: Run, outputs: np.ndarray) -> dict[str, float]:
         classes, gold = self.dataset.classes, self.dataset.targets["dev"]
-        predicted = with_none_column(scores, len(classes.names)).argmax(1)
-        counts = metrics.confusion(gold, predicted, max(len(classes.names), gold.max() + 1))
-        return float(metrics.macro_f1(*metrics.totals(counts), classes))
+        scores = as_scores(outputs, classes, loss.none_has_score)
+        return {
+            f"dev_{name}": metrics.score(name, scores, gold, classes) for name in ("macro_f1", run.measure)
+        }

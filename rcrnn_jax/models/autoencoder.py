@@ -5,15 +5,17 @@
 a and b are neighbouring nodes that span m and n words. The pair of least error is merged, until one is left.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float, Int
+from ml_collections import ConfigDict
 
-from rcrnn_jax.models.encoders import Encoder
 from rcrnn_jax.models.packed import Packed
+from rcrnn_jax.models.parts import Encoder
 
 
 class Weights(NamedTuple):
@@ -98,9 +100,12 @@ class Autoencoder(Encoder):
     classes: int = 2
     reconstruction: float = 0.2  # its share of the loss
 
-    @property
-    def semi_supervised(self) -> bool:
-        return True
+    derived_fields: ClassVar[tuple[str, ...]] = ("classes",)
+    semi_supervised: ClassVar[bool] = True
+
+    @classmethod
+    def fields_for(cls, config: ConfigDict, classes: int, saved: Mapping[str, Any] | None) -> dict[str, Any]:
+        return {"classes": classes}
 
     @nn.compact
     def per_post(self, features: Array, posts: Packed) -> Array:
@@ -120,10 +125,10 @@ class Autoencoder(Encoder):
             nodes, real = jnp.concatenate([words, parents], 1), jnp.concatenate([mask, mask[:, 1:]], 1)
             root = nodes[jnp.arange(len(words)), jnp.where(lengths > 1, mask.shape[1] + lengths - 2, 0)]
             mean = jnp.where(real[..., None], nodes, 0).sum(1) / jnp.maximum(real.sum(1), 1)[:, None]
-            surprise = jnp.where(real[..., None], -jax.nn.log_softmax(label(nodes)), 0).sum(1)
-            return jnp.hstack([root, mean, jnp.where(mask[:, 1:], errors, 0).sum(1, keepdims=True), surprise])
+            nll = jnp.where(real[..., None], -jax.nn.log_softmax(label(nodes)), 0).sum(1)
+            return jnp.hstack([root, mean, jnp.where(mask[:, 1:], errors, 0).sum(1, keepdims=True), nll])
 
-        vectors, error, surprise = jnp.split(posts.map_padded(trees, features), [2 * dim, 2 * dim + 1], 1)
+        vectors, error, nll = jnp.split(posts.map_padded(trees, features), [2 * dim, 2 * dim + 1], 1)
         self.sow("losses", "any_post", self.reconstruction * error[:, 0])
-        self.sow("losses", "by_label", (1 - self.reconstruction) * surprise)
+        self.sow("losses", "by_label", (1 - self.reconstruction) * nll)
         return jax.lax.stop_gradient(vectors)

@@ -1,21 +1,40 @@
-"""A deep belief network on the presence of words, and the restricted Boltzmann machines that start it off."""
+"""A deep belief network on the presence of words."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Float
+from jaxtyping import Array
+from ml_collections import ConfigDict
 
-from rcrnn_jax.models.encoders import Encoder
+from rcrnn_jax.errors import UserError
 from rcrnn_jax.models.packed import Packed
+from rcrnn_jax.models.parts import Encoder
 from rcrnn_jax.models.products import dense
+from rcrnn_jax.text.words import Encoded
 
 
 class Belief(Encoder):
     """Layers of sigmoid units. The word table is the first one's weights, and a post names each word once."""
 
     layers: int = 3
+
+    bag: ClassVar[bool] = True
+    further_keys: ClassVar[tuple[str, ...]] = ("encoder.rate", "encoder.pretraining")
+
+    @classmethod
+    def fields_for(cls, config: ConfigDict, classes: int, saved: Mapping[str, Any] | None) -> dict[str, Any]:
+        if config.vectors.source != "random":
+            raise UserError("The belief encoder learns its own word table. Set vectors.source=random.")
+        return {}
+
+    @nn.nowrap
+    def initial_weights(self, config: ConfigDict, posts: Encoded, words: int) -> dict[str, Any]:
+        # SciPy is slow to import, and tagging needs none of it.
+        from rcrnn_jax.models.rbm import belief_weights
+
+        return belief_weights(posts, words, config)
 
     @nn.compact
     def per_post(self, features: Array, posts: Packed) -> Array:
@@ -26,29 +45,3 @@ class Belief(Encoder):
         for index in range(1, self.layers):
             units = nn.sigmoid(dense(width, self.dtype, name=f"layer_{index}")(units).astype(jnp.float32))
         return units
-
-
-class RBM(NamedTuple):
-    """Bernoulli units on both sides."""
-
-    kernel: Float[Array, "visible hidden"]
-    visible_bias: Float[Array, " visible"]
-    hidden_bias: Float[Array, " hidden"]
-
-    def up(self, visible: Array) -> Array:
-        return nn.sigmoid(visible @ self.kernel + self.hidden_bias)
-
-    def down(self, hidden: Array) -> Array:
-        return nn.sigmoid(hidden @ self.kernel.T + self.visible_bias)
-
-
-def contrastive_divergence(rbm: RBM, visible: Float[Array, "posts visible"], key: Array) -> tuple[RBM, Array]:
-    """CD-1's mean step for each weight, and the mean squared distance of a post from its reconstruction."""
-    first, second = jax.random.split(key)
-    hidden = rbm.up(visible)
-    reconstruction = rbm.down(jax.random.bernoulli(first, hidden).astype(hidden.dtype))
-    dream = jax.random.bernoulli(second, reconstruction).astype(hidden.dtype)
-    dreamt = rbm.up(dream)
-    products = jnp.vstack([visible, dream]).T @ jnp.vstack([hidden, -dreamt]) / len(visible)
-    step = RBM(products, (visible - dream).mean(0), (hidden - dreamt).mean(0))
-    return step, ((visible - reconstruction) ** 2).sum(1).mean()

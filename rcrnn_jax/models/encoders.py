@@ -1,44 +1,20 @@
-"""Tweet encoders: from a post's word vectors to one vector."""
+"""Encoders: from a post's word vectors to one vector."""
 
-from typing import Any
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
+from rcrnn_jax.models.autoencoder import Autoencoder
+from rcrnn_jax.models.belief import Belief
 from rcrnn_jax.models.gru import GRU
-from rcrnn_jax.models.packed import Features, Packed
+from rcrnn_jax.models.packed import Packed
+from rcrnn_jax.models.parts import Encoder
 from rcrnn_jax.models.pooling import k_max
 from rcrnn_jax.models.products import dense
-
-
-class Encoder(nn.Module):
-    """Works in two stages, so that what depends on one word alone is computed once a distinct word."""
-
-    dtype: Any = jnp.float32
-
-    @property
-    def gap(self) -> int:
-        """How many empty positions it needs after each post."""
-        return 0
-
-    @property
-    def semi_supervised(self) -> bool:
-        """Whether it sows the losses `any_post`, which needs no label, and `by_label`, [posts, classes]."""
-        return False
-
-    @nn.nowrap
-    def for_tagging(self, params: Any) -> Any:
-        """Its weights, with what need be done to them only once."""
-        return params
-
-    def per_word(self, vectors: Float[Array, "tokens dim"]) -> Features:
-        """Must map the zero vector, which is padding, to zero."""
-        return vectors
-
-    def per_post(self, features: Features, posts: Packed) -> Float[Array, "posts size"]:
-        raise NotImplementedError
+from rcrnn_jax.models.transformer import Transformer
 
 
 class Average(Encoder):
@@ -54,6 +30,8 @@ class CNN(Encoder):
     filters: int = 300
     widths: tuple[int, ...] = (3,)
     pool: int = 3
+
+    explains: ClassVar[bool] = True
 
     @property
     def gap(self) -> int:
@@ -104,3 +82,13 @@ class GRUAttention(Encoder):
         states = jnp.concatenate([gru(x, starts) for gru, x in zip(self.grus, words, strict=True)], -1)
         weights = jax.nn.softmax(jnp.where(mask, (states @ self.attention)[..., 0], -1e30))
         return jnp.einsum("pw,pwh->ph", jnp.where(mask, weights, 0), states)
+
+
+ENCODERS: dict[str, type[Encoder]] = {
+    "average": Average,
+    "cnn": CNN,
+    "gru_attention": GRUAttention,
+    "transformer": Transformer,
+    "autoencoder": Autoencoder,
+    "belief": Belief,
+}

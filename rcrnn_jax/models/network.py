@@ -1,5 +1,6 @@
-"""The whole network: word table, tweet encoder, sequence model."""
+"""The whole network: word table, encoder, sequence model, output layer."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,17 +9,15 @@ import jax.numpy as jnp
 from flax import linen as nn
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
-from ml_collections import ConfigDict
 
-from rcrnn_jax.data.labels import Classes
-from rcrnn_jax.models import custom
-from rcrnn_jax.models.autoencoder import Autoencoder
-from rcrnn_jax.models.belief import Belief
-from rcrnn_jax.models.encoders import CNN, Average, Encoder, GRUAttention
-from rcrnn_jax.models.packed import Features, Packed, rows
-from rcrnn_jax.models.sequence import Reader, build_readers
+from rcrnn_jax.models.encoders import CNN
+from rcrnn_jax.models.packed import Packed, WordFeatures, rows
+from rcrnn_jax.models.parts import Rows
+from rcrnn_jax.models.sequence import TimelineGRU
 
-Table = Float[Array, "vocabulary dim"] | None  # frozen word vectors; None when the network trains its own
+Embeddings = Float[Array, "vocabulary dim"] | None  # frozen word vectors; None if the network trains its own
+Inputs = Float[Array, "*posts inputs"] | None  # what it reads of a post beside the text
+Options = Mapping[str, Mapping[str, Any]]  # by part: the options whose values differ from run to run
 
 
 @struct.dataclass
@@ -27,39 +26,83 @@ class Batch:
 
     words: Int[Array, " tokens"] | None  # each token's word id, 0 first. None: the tokens are word ids.
     posts: Packed
-    starts: Bool[Array, "rows slots"]  # the first post of a timeline, or an empty slot
+    rows: Rows
     labels: Int[Array, "rows slots"]
-    taught: Float[Array, "rows slots classes"] | None = None  # distributions to learn, in place of the labels
+    soft_targets: Float[Array, "rows slots classes"] | None = None  # to learn in place of the labels
+    inputs: Inputs = None
 
 
 class Network(nn.Module):
-    encoder: Encoder
-    readers: tuple[Reader, ...]
-    table_shape: tuple[int, int] | None = None  # of a table that it trains
+    """Call it on padded arrays. Training and tagging run the same stages on packed posts."""
+
+    outputs: int
+    encoder: Any = CNN()
+    sequence: Any = TimelineGRU()
+    output_bias: bool = True
+    direct: bool = False  # a post's vector also feeds its scores, past the sequence model
+    table_shape: tuple[int, int] | None = None  # of a word table that it trains
+    fingerprint: str = ""  # of users' code in its parts, so that an edit never finds an old compiled program
 
     def setup(self) -> None:
         if self.table_shape:
             self.table = self.param("table", nn.initializers.normal(0.1), self.table_shape)
+        self.output = nn.Dense(self.outputs, self.output_bias)
+        if self.direct:
+            self.shortcut = nn.Dense(self.outputs, use_bias=False)
 
     def __call__(
-        self, table: Table, batch: Batch, dropout: ArrayLike | None = None
-    ) -> Float[Array, "posts outputs"]:
-        """A training batch's scores. Tagging calls the stages below one by one."""
+        self,
+        words: Int[Array, "timelines posts words"] | Float[Array, "timelines posts words dim"],
+        mask: Bool[Array, "timelines posts words"],
+        inputs: Inputs = None,
+        post_mask: Bool[Array, "timelines posts"] | None = None,
+    ) -> Float[Array, "timelines posts outputs"]:
+        """`words` are ids if it has a table, and vectors if not. A timeline is padded at its end.
+
+        Without a `post_mask`, a timeline ends with its last post that has a word.
+        """
+        if mask.ndim != 3 or words.shape[: 3 if self.table_shape is None else None] != mask.shape:
+            raise ValueError(f"Words {words.shape} and mask {mask.shape} must be [timelines, posts, words].")
+        words = self.table[words] if self.table_shape else words
+        flat = mask.reshape(-1, mask.shape[2])
+        vectors = self.encoder(words.reshape(*flat.shape, -1), flat).reshape(*mask.shape[:2], -1)
+        if post_mask is None:
+            post_mask = jnp.flip(jnp.flip(mask.any(2), 1).cumsum(1), 1) > 0
+        return self.read(with_inputs(vectors, inputs), post_mask)
+
+    def read(
+        self, vectors: Float[Array, "timelines posts size"], mask: Bool[Array, "timelines posts"]
+    ) -> Array:
+        return self.classify(self.sequence(vectors, mask), self.direct_scores(vectors))
+
+    def packed(self, table: Embeddings, batch: Batch, dropout: ArrayLike | None = None) -> Array:
+        """A training batch's scores, [posts, outputs]."""
         words, posts = batch.words, batch.posts
         if words is None:
             words, posts = posts.tokens, replace(posts, direct=True)
         vectors = self._drop(self.encode(self.word_features(table, words), posts), dropout)
-        scores = [reader(vectors, batch.starts) for reader in self.readers]
-        return sum(scores[1:], scores[0])
+        vectors = with_inputs(vectors, batch.inputs)
+        states = self.sequence.packed(vectors.reshape(*batch.labels.shape, -1), batch.rows)
+        return self.classify(states.reshape(len(vectors), -1), self.direct_scores(vectors))
 
-    def word_features(self, table: Table, words: Int[Array, " tokens"]) -> Features:
-        vectors = (
-            jnp.where(words[:, None] > 0, rows(self.table, words), 0) if table is None else rows(table, words)
-        )
-        return self.encoder.per_word(vectors)
+    def word_features(self, table: Embeddings, words: Int[Array, " tokens"]) -> WordFeatures:
+        if table is None:
+            return self.encoder.per_word(jnp.where(words[:, None] > 0, rows(self.table, words), 0))
+        return self.encoder.per_word(rows(table, words))
 
-    def encode(self, features: Features, posts: Packed) -> Float[Array, "posts size"]:
+    def encode(self, features: WordFeatures, posts: Packed) -> Float[Array, "posts size"]:
         return self.encoder.per_post(features, posts)
+
+    def direct_scores(self, vectors: Float[Array, "*posts size"]) -> Float[Array, "*posts outputs"]:
+        return self.shortcut(vectors) if self.direct else jnp.zeros((*vectors.shape[:-1], self.outputs))
+
+    def classify(self, states: Float[Array, "*posts state"], direct_scores: Array) -> Array:
+        return self.output(states) + direct_scores
+
+    @nn.nowrap
+    def with_options(self, options: Options) -> "Network":
+        parts = (name for name in ("encoder", "sequence") if options.get(name))
+        return self.clone(**{name: getattr(self, name).with_options(options[name]) for name in parts})
 
     def _drop(self, values: Array, rate: ArrayLike | None) -> Array:
         """Dropout whose rate may be traced, so that runs with different rates can share a program."""
@@ -69,31 +112,13 @@ class Network(nn.Module):
         return jnp.where(kept, values / (1 - rate), 0)
 
 
-def build_encoder(settings: ConfigDict, dtype: Any, classes: int = 2) -> Encoder:
-    """`settings` is config.encoder."""
-    match settings.name:
-        case "average":
-            return Average(dtype)
-        case "cnn":
-            return CNN(dtype, settings.filters, settings.widths, settings.pool)
-        case "gru_attention":
-            return GRUAttention(dtype, settings.hidden)
-        case "autoencoder":
-            return Autoencoder(dtype, classes, settings.reconstruction)
-        case "belief":
-            return Belief(dtype, settings.layers)
-        case name:
-            return custom.Custom(dtype, custom.find_class(name), settings.options)
+class RCRNN(Network):
+    """The paper's network, for the ranking loss. `outputs` counts the classes other than none."""
+
+    output_bias: bool = False
 
 
-def build_network(
-    config: ConfigDict, classes: Classes, words: int, dtype: Any = jnp.float32, encoder: Encoder | None = None
-) -> Network:
-    """Under the ranking loss the none class has no output, and the output layer no bias."""
-    ranks = config.loss.name == "ranking"
-    outputs = len(classes.names) - (ranks and classes.has_none)
-    return Network(
-        encoder or build_encoder(config.encoder, dtype, len(classes.names)),
-        build_readers(config.sequence, outputs, not ranks, dtype),
-        (words, config.vectors.dim) if config.vectors.source == "random" else None,
-    )
+def with_inputs(vectors: Float[Array, "*posts size"], inputs: Inputs) -> Array:
+    if inputs is None:
+        return vectors
+    return jnp.concatenate([vectors, inputs.reshape(*vectors.shape[:-1], -1).astype(vectors.dtype)], -1)

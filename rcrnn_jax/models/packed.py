@@ -10,7 +10,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int
 
-Features = Any  # an array, or a tree of arrays, with a row a token
+WordFeatures = Any  # an array, or a tree of arrays, with a row a token
 _ABSENT = -1  # in place of an index
 
 
@@ -24,7 +24,7 @@ def rows(array: Any, index: Array) -> Array:
     return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-class Tier(NamedTuple):
+class Bucket(NamedTuple):
     """Room for `posts` posts of up to `words` words."""
 
     posts: int
@@ -35,14 +35,14 @@ class Tier(NamedTuple):
 class Packed:
     """Each post's words, then `gap` positions of token 0; then the next post.
 
-    Work that needs a rectangle is done once a tier, longest posts first. So a long post costs its own
+    Work that needs a rectangle is done once a bucket, longest posts first. So a long post costs its own
     length, and does not stretch the posts beside it.
     """
 
     tokens: Int[Array, " positions"]
     lengths: Int[Array, " posts"]
     gap: int = struct.field(pytree_node=False)
-    tiers: tuple[Tier, ...] = struct.field(pytree_node=False)
+    buckets: tuple[Bucket, ...] = struct.field(pytree_node=False)
     direct: bool = struct.field(pytree_node=False, default=False)  # features have a row a position
 
     def at_positions(self, features: Array, back: int = 0) -> Array:
@@ -73,24 +73,24 @@ class Packed:
     def mean(self, values: Array) -> Array:
         return self.sum(values) / jnp.maximum(self.lengths, 1)[:, None].astype(values.dtype)
 
-    def _tiered(self) -> tuple[list[tuple[Array, Array, int]], Int[Array, " posts"]]:
-        """Each tier's starts, lengths and words; and each post's row among those of all tiers."""
-        order = jnp.argsort(-self.lengths) if len(self.tiers) > 1 else jnp.arange(len(self.lengths))
-        cuts = list(itertools.accumulate(tier.posts for tier in self.tiers[:-1]))
+    def _bucketed(self) -> tuple[list[tuple[Array, Array, int]], Int[Array, " posts"]]:
+        """Each bucket's starts, lengths and words; and each post's row among those of all buckets."""
+        order = jnp.argsort(-self.lengths) if len(self.buckets) > 1 else jnp.arange(len(self.lengths))
+        cuts = list(itertools.accumulate(bucket.posts for bucket in self.buckets[:-1]))
         starts, lengths = (jnp.split(rows(each, order), cuts) for each in (self.starts, self.lengths))
         row = jnp.zeros_like(order).at[order].set(jnp.arange(len(order)), unique_indices=True)
-        return list(zip(starts, lengths, (tier.words for tier in self.tiers), strict=True)), row
+        return list(zip(starts, lengths, (bucket.words for bucket in self.buckets), strict=True)), row
 
-    def by_tier(self, function: Callable[[Array, Array, int], Array]) -> Array:
-        """Calls `function(starts, lengths, words)` on each tier, and joins its rows in the posts' order."""
-        if len(self.tiers) == 1:
-            return function(self.starts, self.lengths, self.tiers[0].words)
-        tiers, row = self._tiered()
-        results = jnp.concatenate([function(*tier) for tier in tiers])
+    def by_bucket(self, function: Callable[[Array, Array, int], Array]) -> Array:
+        """Calls `function(starts, lengths, words)` on each bucket, and joins its rows in the posts' order."""
+        if len(self.buckets) == 1:
+            return function(self.starts, self.lengths, self.buckets[0].words)
+        buckets, row = self._bucketed()
+        results = jnp.concatenate([function(*bucket) for bucket in buckets])
         return results.at[row].get(mode="promise_in_bounds", unique_indices=True)
 
     def map_padded(
-        self, function: Callable[[Any, Bool[Array, "posts words"]], Array], features: Features
+        self, function: Callable[[Any, Bool[Array, "posts words"]], Array], features: WordFeatures
     ) -> Array:
         """Applies `function(words, mask)`, where each array of `features` has become [posts, words, dim]."""
 
@@ -102,17 +102,19 @@ class Packed:
                 jax.tree.map(lambda x: jnp.where(mask[..., None], rows(x, index), 0), features), mask
             )
 
-        return self.by_tier(padded)
+        return self.by_bucket(padded)
 
     def within_posts(
         self, function: Callable[[Array, Bool[Array, "posts words"]], Array], values: Array
     ) -> Array:
         """Like `map_padded`, but `values` and the result both have a row a position."""
-        tiers, row = self._tiered()
-        masks = [jnp.arange(words) < lengths[:, None] for _, lengths, words in tiers]
-        positions = [starts[:, None] + jnp.arange(words) for starts, _, words in tiers]
+        buckets, row = self._bucketed()
+        masks = [jnp.arange(words) < lengths[:, None] for _, lengths, words in buckets]
+        positions = [starts[:, None] + jnp.arange(words) for starts, _, words in buckets]
         sources = [jnp.where(m, p, _ABSENT).ravel() for m, p in zip(masks, positions, strict=True)]
-        widths = np.repeat([tier.words for tier in self.tiers], [tier.posts for tier in self.tiers])
+        widths = np.repeat(
+            [bucket.words for bucket in self.buckets], [bucket.posts for bucket in self.buckets]
+        )
         cells = rows(rows(widths.cumsum() - widths, row), self.owners) + self.places
         cells = jnp.where(self.places < rows(self.lengths, self.owners), cells, _ABSENT)
         padded = _move(values, jnp.concatenate(sources), cells)

@@ -24,7 +24,7 @@ def k_max(
     if k > 1:
         return _forward(maps, posts, k, extra)[0]
     # Only the gradient needs to know where a single value lies.
-    return posts.by_tier(
+    return posts.by_bucket(
         lambda starts, lengths, words: _largest(maps, starts, lengths + extra, words + extra)
     )
 
@@ -62,7 +62,7 @@ def _best_positions(
 
 
 def _forward(maps: Array, posts: Packed, k: int, extra: int) -> tuple[Array, tuple[Array, Array]]:
-    picks = posts.by_tier(
+    picks = posts.by_bucket(
         lambda starts, lengths, words: _best_positions(maps, starts, lengths + extra, words + extra, k)
     )
     values = jnp.take_along_axis(maps[None], picks, 1, mode="clip")

@@ -8,7 +8,6 @@ import numpy as np
 
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import read_json
-from rcrnn_jax.models.transformer import Architecture
 from rcrnn_jax.text.hub import model_file, read_weights
 
 _FAMILY = ("bert", "roberta", "xlm-roberta", "camembert")
@@ -21,14 +20,35 @@ _DENSE = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Pretrained:
-    architecture: Architecture
-    params: dict[str, Any]
+@dataclass(frozen=True)
+class Architecture:
+    layers: int
+    heads: int
+    inner: int  # the width of the feed-forward step
+    positions: int
+    epsilon: float
 
 
-def read_pretrained(source: str, max_words: int) -> Pretrained:
-    """All but the word table, with positions for `max_words` tokens."""
+def read_architecture(source: str, max_words: int) -> Architecture:
+    config, _ = _read_config(source, max_words)
+    sizes = config["num_hidden_layers"], config["num_attention_heads"], config["intermediate_size"]
+    return Architecture(*sizes, max_words, config["layer_norm_eps"])
+
+
+def read_layers(source: str, architecture: Architecture) -> dict[str, Any]:
+    """All weights but the word table."""
+    weights = {
+        _LAYER_WEIGHT.findall(name)[0].replace(".gamma", ".weight").replace(".beta", ".bias"): array
+        for name, array in read_weights(source, _LAYER_WEIGHT.search).items()
+    }
+    try:
+        return _rename(weights, architecture, _read_config(source, architecture.positions)[1])
+    except KeyError as error:
+        raise UserError(f"The weights of {source} lack {error}. Download them again.") from error
+
+
+def _read_config(source: str, max_words: int) -> tuple[dict[str, Any], int]:
+    """The model's config.json, and the number of a post's first position."""
     config = read_json(model_file(source, "config.json"))
     kind = config.get("model_type")
     plain = config.get("hidden_act") == "gelu" and config.get("position_embedding_type") in (None, "absolute")
@@ -40,18 +60,7 @@ def read_pretrained(source: str, max_words: int) -> Pretrained:
     first = 0 if kind == "bert" else config["pad_token_id"] + 1  # RoBERTa counts on from its padding's id
     if max_words > (limit := config["max_position_embeddings"] - first):
         raise UserError(f"text.max_words is {max_words}, but '{source}' reads at most {limit} tokens.")
-    weights = {
-        _LAYER_WEIGHT.findall(name)[0].replace(".gamma", ".weight").replace(".beta", ".bias"): array
-        for name, array in read_weights(source, _LAYER_WEIGHT.search).items()
-    }
-    layers, heads = config["num_hidden_layers"], config["num_attention_heads"]
-    architecture = Architecture(
-        layers, heads, config["intermediate_size"], max_words, config["layer_norm_eps"]
-    )
-    try:
-        return Pretrained(architecture, _rename(weights, architecture, first))
-    except KeyError as error:
-        raise UserError(f"The weights of {source} lack {error}. Download them again.") from error
+    return config, first
 
 
 def _rename(weights: dict[str, np.ndarray], sizes: Architecture, first_position: int) -> dict[str, Any]:

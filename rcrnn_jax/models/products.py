@@ -1,6 +1,8 @@
-"""Matrix products of narrow operands, summed in float32, whose gradients are as fast on a CPU."""
+"""What makes a CPU fast: wide vectors, and matrix products of narrow operands that are summed in float32."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,11 +11,21 @@ from flax import linen as nn
 from jaxtyping import Array
 
 
+def compiled(function: Callable[..., Any], donate: bool = False, **options: Any) -> Callable[..., Any]:
+    """`jax.jit`, free to use AVX-512 where the CPU has it. `donate` gives up the first argument's memory."""
+    wide = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
+    return jax.jit(function, donate_argnums=(0,) if donate else (), compiler_options=wide, **options)
+
+
 def dense(features: int, dtype: Any, **options: Any) -> nn.Dense:
     """A layer that multiplies in `dtype`. On a CPU its result is float32, in which other work is faster."""
     if jax.default_backend() != "cpu" or jnp.dtype(dtype) == jnp.float32:
         return nn.Dense(features, dtype=dtype, **options)
-    return nn.Dense(features, dot_general=lambda x, kernel, *_, **__: product(dtype, x, kernel), **options)
+    return nn.Dense(features, dot_general=partial(_product_of_rows, dtype), **options)
+
+
+def _product_of_rows(dtype: Any, x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+    return product(dtype, x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
 
 
 def _multiply(dtype: Any, left: Array, right: Array) -> Array:

@@ -1,32 +1,47 @@
 """A BERT, RoBERTa or XLM-R encoder on packed posts. Only attention ever sees padding."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float
+from ml_collections import ConfigDict
 
-from rcrnn_jax.models.encoders import Encoder
 from rcrnn_jax.models.packed import Packed, rows
+from rcrnn_jax.models.parts import Encoder
+from rcrnn_jax.models.pretrained import Architecture, read_architecture, read_layers
 from rcrnn_jax.models.products import product
-
-
-@dataclass(frozen=True)
-class Architecture:
-    layers: int
-    heads: int
-    inner: int  # the width of the feed-forward step
-    positions: int
-    epsilon: float
+from rcrnn_jax.text.words import Encoded
 
 
 class Transformer(Encoder):
     """The mean of a post's last states. The word table lies outside it, and stays frozen."""
 
     architecture: Architecture = Architecture(0, 0, 0, 0, 0)
+
+    further_keys: ClassVar[tuple[str, ...]] = ("encoder.rate",)
+    derived_fields: ClassVar[tuple[str, ...]] = ("architecture",)
+    tags_in_float32: ClassVar[bool] = False
+    framed: ClassVar[bool] = True
+    attends: ClassVar[bool] = True
+    pretrained: ClassVar[bool] = True
+
+    @classmethod
+    def fields_for(cls, config: ConfigDict, classes: int, saved: Mapping[str, Any] | None) -> dict[str, Any]:
+        if saved:
+            return {"architecture": Architecture(**saved["transformer"])}
+        return {"architecture": read_architecture(config.vectors.source, config.text.max_words)}
+
+    @nn.nowrap
+    def details(self) -> dict[str, Any]:
+        return {"transformer": vars(self.architecture)}
+
+    @nn.nowrap
+    def initial_weights(self, config: ConfigDict, posts: Encoded, words: int) -> dict[str, Any]:
+        return {"encoder": read_layers(config.vectors.source, self.architecture)}
 
     @nn.nowrap
     def for_tagging(self, params: Any) -> Any:

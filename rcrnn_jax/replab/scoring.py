@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from rcrnn_jax import metrics
+from rcrnn_jax.corpora.replab_files import KEY, UNDEFINED, Paths, read_labels, read_languages
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.replab.files import KEY, UNDEFINED, Paths, read_labels, read_languages
+from rcrnn_jax.evaluation import metrics
 
 
 def score(gold: Paths, run: Paths, info: Paths | None = None) -> dict[str, Any]:
@@ -33,7 +33,10 @@ def _figures(tweets: pd.DataFrame) -> dict[str, Any]:
         "accuracy": float(
             (tweets["label"] == tweets["predicted"]).groupby(tweets["entity_id"]).mean().mean()
         ),
-        "macro_f1": float(metrics.macro_f1(*metrics.totals(counts), Classes(tuple(names), False))) / 100,
+        "macro_f1": float(
+            metrics.from_counts("macro_f1", *metrics.totals(counts), Classes(tuple(names), False))
+        )
+        / 100,
         "tweets": len(tweets),
         "missing": int(tweets["predicted"].isna().sum()),
     }

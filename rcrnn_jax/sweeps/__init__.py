@@ -1,1 +1,1 @@
-"""Grids, their runs and groups, results, statistics."""
+"""Grids, their runs and groups, the results, and their report."""

@@ -7,7 +7,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,17 +42,49 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Corpus:
+    """Posts that every cell is run on, with their own `settings`, such as columns or the measure.
+
+    With `trained_on`, the name of another corpus, the cells learn from that one and are tested on this.
+    """
+
+    data: Any
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    dev: Any = None
+    test: Any = None
+    labels: Any = None
+    trained_on: str | None = None
+
+
+@dataclass(frozen=True)
 class LogUniform:
     low: float
     high: float
 
 
 def grid(
-    base: ConfigLike, cells: Axis = (), tuning: Axis = (), tables: Sequence[Table] = (), seeds: int = 5
+    base: ConfigLike,
+    cells: Axis = (),
+    tuning: Axis = (),
+    tables: Sequence[Table] = (),
+    seeds: int = 5,
+    corpora: Mapping[str, Any] | None = None,
 ) -> ConfigDict:
-    """Every cell is trained with every point of `tuning`, and keeps the one with the best mean on dev."""
+    """Every cell is trained with every point of `tuning`, and keeps the one with the best mean on dev.
+
+    `corpora` are by name, each a `Corpus` or just its posts. They take the place of the sweep's data.
+    """
+    if not isinstance(corpora or {}, Mapping):
+        raise UserError('A grid\'s corpora need names, as in corpora={"Reviews": "reviews.csv"}.')
+    named = {str(name): c if isinstance(c, Corpus) else Corpus(c) for name, c in (corpora or {}).items()}
+    for name, corpus in named.items():
+        source = corpus.trained_on
+        if source is not None and (source not in named or named[source].trained_on is not None):
+            raise UserError(
+                f"'{name}' is trained on '{source}', which is none of the grid's corpora to learn from."
+            )
     fields = {"base": base, "cells": tuple(cells), "tuning": tuple(tuning), "tables": tuple(tables)}
-    return ConfigDict(fields | {"seeds": seeds}, type_safe=False, convert_dict=False).lock()
+    return ConfigDict(fields | {"seeds": seeds, "corpora": named}, type_safe=False, convert_dict=False).lock()
 
 
 def variants(named: Mapping[str, Mapping[str, Any]]) -> Axis:
@@ -151,4 +183,4 @@ def load_grid(source: ConfigLike) -> ConfigDict:
     for table in tables:
         if unknown := (set(table.cells) - set(names)) or ({table.reference} - set(table.cells)):
             raise UserError(f"The table '{table.title}' names {unknown}, which is none of its grid's cells.")
-    return grid(found.base, cells, found.tuning, tables, found.seeds)
+    return grid(found.base, cells, found.tuning, tables, found.seeds, found.get("corpora"))

@@ -14,6 +14,7 @@ ColumnNames = Mapping[str, str | None]  # by role. None: find it by its usual na
 USUAL_NAMES = {
     "id": ("id", "tweet_id", "post_id", "status_id"),
     "user": ("user", "user_id", "username", "user_name", "author", "author_id", "screen_name"),
+    "speaker": ("speaker",),
     "time": ("time", "timestamp", "created_at", "date", "datetime"),
     "text": ("text", "tweet", "full_text", "tweet_text", "content", "post"),
     "label": ("label", "class"),
@@ -35,10 +36,6 @@ _LIKELY_NAMES = {
     ),
     "time": re.compile(r".*(date|time|created|posted|published|sent|fecha|datum).*|when|day|ts"),
 }
-PRODUCT, MARKED = "product", "mentions_product"  # the columns that `prepare` adds
-LEARNED = "learned_label"  # the column in which `predict` shows a corpus's training posts
-# The column that says which sheet a post was drawn for, and its values.
-DRAWN_FOR, TRAINING, COUNTING, SUGGESTED = "drawn_for", "training", "counting", "training (suggested)"
 _LISTED_COLUMNS, _LONGEST_NAME = 40, 200
 
 
@@ -81,6 +78,13 @@ def _named(header: Sequence[object], name: str) -> list[object]:
     if is_number(name):
         return [header[int(name) - 1]] if 1 <= int(name) <= len(header) else []
     return [name] if path_root(header, name) else []
+
+
+def find_named(header: Sequence[object], name: str) -> object | None:
+    """By its name or path alone."""
+    return (
+        None if is_number(name) and name not in map(str, header) else next(iter(_named(header, name)), None)
+    )
 
 
 def present(chosen: ColumnNames, header: Sequence[object]) -> dict[str, str | None]:
@@ -136,5 +140,6 @@ def listed(header: Sequence[object]) -> str:
     return ", ".join(names) + (f" and {len(header) - len(names):,} more" if len(header) > len(names) else "")
 
 
-def unmarked(cells: Sequence[object]) -> list[bool]:
-    return [str(cell).strip().casefold() in ("false", "0", "no") for cell in cells]
+def describe_columns(name: str, rows: int, columns: Mapping[str, object]) -> str:
+    roles = ", ".join(f"{role} '{column}'" for role, column in columns.items())
+    return f"{name}: {rows:,} rows. Columns: {roles}."

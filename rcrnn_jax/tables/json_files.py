@@ -39,7 +39,10 @@ def values(reading: Reading) -> Numbered:
 
 
 def _rows(reading: Reading, accounts: Accounts) -> Numbered:
-    chosen, others = [name for name in reading.options.columns.values() if name], 0
+    chosen, others = (
+        [name for name in (*reading.options.columns.values(), *reading.options.further) if name],
+        0,
+    )
     for line, value in values(reading):
         try:
             posts = posts_in(value, accounts) if isinstance(value, dict) else None

@@ -13,7 +13,7 @@ import pyarrow as pa
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables import nested
 from rcrnn_jax.tables.arrow import from_arrow
-from rcrnn_jax.tables.columns import DRAWN_FOR, ColumnNames, listed, path_root
+from rcrnn_jax.tables.columns import ColumnNames, listed, path_root
 from rcrnn_jax.tables.decoding import UNDECODED, decode, split_lines, undecoded
 
 CHUNK_ROWS, CHUNK_BYTES = 2**15, 2**24
@@ -42,11 +42,6 @@ class Table:
                 return f"{origin.name}, {origin.unit} {origin.numbers[row]}"
             row -= len(origin.numbers)
         return f"{self.name}, row {row + 1}"
-
-    def drawn_for(self, purpose: str) -> np.ndarray:
-        if DRAWN_FOR not in self.frame:
-            return np.zeros(len(self.frame), bool)
-        return np.array([cell.strip().casefold() == purpose for cell in self.strings(DRAWN_FOR)], bool)
 
     def strings(self, column: object) -> list[str]:
         """A column as text, with '' for missing values."""
@@ -108,11 +103,18 @@ class Options:
     header: bool | None = None  # None: the row that has known names
     encoding: str | None = None
     skip_bad_rows: bool = False
+    further: Sequence[str] = ()  # columns without a role that are wanted too
 
     @staticmethod
     def of(settings: Any) -> "Options":
         """From config.data."""
-        return Options(settings.columns.to_dict(), settings.header, settings.encoding, settings.skip_bad_rows)
+        return Options(
+            settings.columns.to_dict(),
+            settings.header,
+            settings.encoding,
+            settings.skip_bad_rows,
+            settings.features,
+        )
 
 
 @dataclass

@@ -13,8 +13,7 @@ from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables import table as limits
 from rcrnn_jax.tables.arrow import from_arrow, to_arrow
 
-_TEXTS = ("text", "id", "user", "split")  # as bytes, since DuckDB refuses half an emoji
-_SCHEMA = pa.schema([*((n, pa.large_binary()) for n in _TEXTS), ("time", pa.float64()), ("row", pa.int64())])
+_ROLES = ("text", "id", "user", "split", "speaker")
 _SETTINGS: dict[str, Any] = {
     "memory_limit": "400MB",
     "threads": "2",
@@ -23,7 +22,7 @@ _SETTINGS: dict[str, Any] = {
 }
 
 
-class Block(NamedTuple):
+class UserChunk(NamedTuple):
     cells: Cells
     rows: np.ndarray  # in the whole table
     starts_within_user: bool
@@ -32,15 +31,17 @@ class Block(NamedTuple):
 
 def by_user(
     shares: Iterable[tuple[Cells, np.ndarray, int]], folder: Path, cut_users: bool
-) -> Iterator[Block]:
-    """Blocks of whole users. One with more posts than a block holds is cut, if that is allowed."""
-    timed = False
-    with (folder / "posts").open("wb") as file, pa.ipc.new_stream(file, _SCHEMA) as writer:
+) -> Iterator[UserChunk]:
+    """Blocks of whole users. One with more posts than a chunk holds is cut, if that is allowed."""
+    timed, writer = False, None
+    with (folder / "posts").open("wb") as file:
         for cells, own, first in shares:
-            texts = [to_arrow(getattr(cells, name)).view(pa.large_binary()) for name in _TEXTS]
-            chunk = pa.table([*texts, cells.time, first + np.arange(len(cells))], schema=_SCHEMA)
+            chunk = _to_table(cells, first)
+            writer = writer or pa.ipc.new_stream(file, chunk.schema)
             writer.write_table(chunk.take(own), max_chunksize=2048)
             timed |= cells.timed
+        if writer:
+            writer.close()
 
     held, rows, size, fullness, was_within = list[pa.RecordBatch](), 0, 0, 1.0, False
     for batch in _sorted(folder):
@@ -50,12 +51,12 @@ def by_user(
             posts = pa.Table.from_batches(held)
             cut, within = _cut(posts, timed, cut_users)
             if cut:
-                yield _block(posts[:cut], timed, was_within, within)
+                yield _chunk(posts[:cut], timed, was_within, within)
                 was_within = within
             held, rows, size = posts[cut:].to_batches(), rows - cut, posts[cut:].nbytes
             fullness = 1.0 if cut else 2 * fullness
     if rows:
-        yield _block(pa.Table.from_batches(held), timed, was_within, False)
+        yield _chunk(pa.Table.from_batches(held), timed, was_within, False)
 
 
 def _sorted(folder: Path) -> Iterator[pa.RecordBatch]:
@@ -81,9 +82,20 @@ def _cut(posts: pa.Table, timed: bool, cut_users: bool) -> tuple[int, bool]:
     return (int(changes[-1]) + 1 if len(changes) else 0), True
 
 
-def _block(posts: pa.Table, timed: bool, *within: bool) -> Block:
-    text, ids, user, split = (
-        from_arrow(posts[n].cast(pa.large_binary()).combine_chunks().view(pa.large_string())) for n in _TEXTS
-    )
-    cells = Cells(text, ids, user, [""] * len(text), split, posts["time"].to_numpy(), timed)
-    return Block(cells, posts["row"].to_numpy(), *within)
+def _to_table(cells: Cells, first: int) -> pa.Table:
+    """Texts become bytes, since DuckDB refuses half an emoji."""
+    texts = {role: column for role in _ROLES if (column := getattr(cells, role)) is not None}
+    texts |= {f"feature {index}": column for index, column in enumerate(cells.features)}
+    as_bytes = {name: to_arrow(column).view(pa.large_binary()) for name, column in texts.items()}
+    return pa.table(as_bytes | {"time": cells.time, "row": first + np.arange(len(cells))})
+
+
+def _chunk(posts: pa.Table, timed: bool, *within: bool) -> UserChunk:
+    texts: dict[str, Any] = {
+        name: from_arrow(posts[name].cast(pa.large_binary()).combine_chunks().view(pa.large_string()))
+        for name in posts.column_names[:-2]
+    }
+    features = [texts.pop(name) for name in list(texts) if name not in _ROLES]
+    time = posts["time"].to_numpy()
+    cells = Cells(**texts, label=[""] * len(posts), time=time, timed=timed, features=features)
+    return UserChunk(cells, posts["row"].to_numpy(), *within)

@@ -26,6 +26,9 @@ class _Last(NamedTuple):
     post: int  # a hash, to know it again
     vector: bytes
     timeline: int  # a hash of the user and the post's split
+    position: int = 0
+    speaker: int = 0
+    first_speaker: int = 0
 
 
 @dataclass(eq=False)
@@ -54,9 +57,7 @@ class State:
     def advance(self, model: Model, posts: Posts, cells: Cells, gap_days: float) -> np.ndarray:
         """The posts' scores. Each user goes on from the state that they had, and leaves a new one."""
         if model.state_size is None:
-            raise UserError(
-                "This model also reads timelines backwards, so it can carry no state. Tag them whole."
-            )
+            raise UserError("This model needs timelines whole, so it can carry no state. Leave out --state.")
         firsts = np.flatnonzero(posts.starts)
         ends = np.append(firsts[1:], len(posts))
         times = (cells.time if cells.timed else np.zeros(len(cells)))[posts.row]
@@ -83,10 +84,13 @@ class State:
                     )
                 if times[first] - last.time <= gap_days * DAY:
                     states[timeline] = np.frombuffer(last.vector, np.float32)
+                    _go_on(posts.context[first : ends[timeline]], last, cells.time[posts.row[first]])
         scores, states = model.continued(posts, states)
         for timeline in sorted(named, key=lambda each: (times[ends[each] - 1], posts.row[ends[each] - 1])):
-            newest = ends[timeline] - 1
-            self._keep(*names[timeline], float(times[newest]), identity(newest), states[timeline].tobytes())
+            newest, (user, split) = ends[timeline] - 1, names[timeline]
+            position, _, speaker, _, first_speaker = posts.context[newest].item()
+            post = float(times[newest]), identity(newest), states[timeline].tobytes()
+            self._keep(user, split, _Last(*post, 0, position, speaker, first_speaker))
         return scores
 
     def _find(self, user: str, split: str) -> _Last | None:
@@ -100,16 +104,16 @@ class State:
             filter(None, (self._users.get(_hash(user, each)) for each in SPLITS)), default=None
         )
 
-    def _keep(self, user: str, split: str, time: float, post: int, vector: bytes) -> None:
+    def _keep(self, user: str, split: str, last: _Last) -> None:
         """A user's newest timeline lies under the user's key, and those of other splits under their own."""
         before = self._users.get(key := _hash(user, ""))
         timeline = _hash(user, split) if split else before.timeline if before else key
         if before and before.timeline not in (key, timeline):
-            if before.time > time:
+            if before.time > last.time:
                 key = timeline
             else:
                 self._users[before.timeline] = before
-        self._users[key] = _Last(time, post, vector, timeline)
+        self._users[key] = last._replace(timeline=timeline)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         lasts = self._users.values()
@@ -120,7 +124,7 @@ class State:
             "users": np.array(list(self._users), np.uint64),
             "times": np.array([last.time for last in lasts]),
             "posts": np.array([last.post for last in lasts], np.uint64),
-            "timelines": np.array([last.timeline for last in lasts], np.uint64),
+            "timelines": np.array([last[3:] for last in lasts], np.uint64).reshape(len(self), 4),
             "vectors": vectors.reshape(len(self), len(vectors) // max(len(self), 1)),
         }
         write_arrays(local_path(path), arrays)
@@ -130,14 +134,24 @@ class State:
         saved = read_arrays(path := local_path(path))
         try:
             check_version(saved["format_version"].item(), path)
-            timelines = saved.get("timelines", saved["users"])  # format 1 keeps each under its own key
+            # Format 1 keeps each timeline under its own key.
+            timelines = saved.get("timelines", saved["users"][:, None])
             vectors = map(np.ndarray.tobytes, saved["vectors"])
-            lasts = map(_Last, saved["times"].tolist(), saved["posts"].tolist(), vectors, timelines.tolist())
+            lasts = map(
+                _Last, saved["times"].tolist(), saved["posts"].tolist(), vectors, *timelines.T.tolist()
+            )
             return State(
                 saved["owner"].tobytes().decode(), dict(zip(saved["users"].tolist(), lasts, strict=True))
             )
         except KeyError as error:
             raise damaged(path, "it holds no state") from error
+
+
+def _go_on(context: np.ndarray, last: _Last, time: float) -> None:
+    """Makes a timeline's context that of the posts after `last`. `time` is that of the first of them."""
+    context["position"] += last.position + 1
+    context["first_speaker"] = last.first_speaker
+    context["gap"][0], context["previous_speaker"][0] = time - last.time, last.speaker
 
 
 def _hash(first: str, second: str) -> int:

@@ -24,7 +24,7 @@ from rcrnn_jax.parallel import in_parallel
 from rcrnn_jax.tables.columns import ColumnNames, candidates
 from rcrnn_jax.tables.table import Table
 from rcrnn_jax.tagging.rows import score_rows
-from rcrnn_jax.tagging.sorting import Block, by_user
+from rcrnn_jax.tagging.sorting import UserChunk, by_user
 from rcrnn_jax.tagging.state import State
 
 
@@ -71,7 +71,7 @@ class Spool:
     def score(self, model: Model, settings: ConfigDict, shard: tuple[int, int], state: State | None) -> Notes:
         """Returns the remarks on all the chunks' cells."""
 
-        def scored(carried: State | None, block: Block) -> tuple[Block, np.ndarray]:
+        def scored(carried: State | None, block: UserChunk) -> tuple[UserChunk, np.ndarray]:
             return block, score_rows(model, block.cells, settings.gap_days, carried)
 
         notes = Notes()
@@ -89,7 +89,7 @@ class Spool:
                     bar.update(len(block.rows))
         return notes
 
-    def _file(self, block: Block, scores: np.ndarray) -> None:
+    def _file(self, block: UserChunk, scores: np.ndarray) -> None:
         order = block.rows.argsort()
         for index, part in enumerate(np.split(order, np.searchsorted(block.rows[order], self._firsts[1:-1]))):
             for name, values in (("rows", block.rows[part] - self._firsts[index]), ("scores", scores[part])):

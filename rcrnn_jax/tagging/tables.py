@@ -13,21 +13,21 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.console import log
 from rcrnn_jax.data.cells import Cells, read_cells
-from rcrnn_jax.data.summary import describe, describe_columns, refuse_missed_context
+from rcrnn_jax.data.summary import describe, describe_rows, refuse_missed_context
 from rcrnn_jax.files import format_of
 from rcrnn_jax.methods.base import Model
 from rcrnn_jax.tables.columns import ColumnNames
 from rcrnn_jax.tables.table import Table
 from rcrnn_jax.tables.writing import creating, standard_output, write_chunks
+from rcrnn_jax.tagging.predictions import Predictor
 from rcrnn_jax.tagging.rows import score_rows
 from rcrnn_jax.tagging.state import State
-from rcrnn_jax.tagging.verdicts import Verdicts
 
 
 @dataclass(frozen=True)
 class Tagging:
     model: Model
-    verdicts: Verdicts
+    predictor: Predictor
     settings_for: Callable[[Sequence[object]], ConfigDict]  # config.data, for a table's header
     state: State | None
     tells: bool  # what it understood of the table
@@ -36,11 +36,11 @@ class Tagging:
         settings, cells = self._read(table)
         if self.tells:
             describe(table, cells)
-        return self.verdicts.add_to(table, self._scores(cells, settings), cells.columns["text"])
+        return self.predictor.add_to(table, self._scores(cells, settings), cells.columns)
 
     def _scores(self, cells: Cells, settings: ConfigDict) -> np.ndarray:
         if not len(cells):
-            return np.zeros((0, len(self.verdicts.classes.names)), np.float32)
+            return np.zeros((0, len(self.predictor.classes.names)), np.float32)
         return score_rows(self.model, cells, settings.gap_days, self.state)
 
     def to_file(
@@ -60,20 +60,20 @@ class Tagging:
                 spool = Spool(itertools.chain(head, chunks), chosen, Path(scratch))
                 settings, cells = self._read(next(spool.chunks()), spool.witnesses)
                 notes = spool.score(self.model, settings, shard, self.state)
-                describe_columns(head[0].name, spool.rows, cells.columns, notes)
+                describe_rows(head[0].name, spool.rows, cells.columns, notes)
 
                 def frames() -> Iterator[pd.DataFrame]:
-                    for table, scores in spool.scored(len(self.verdicts.classes.names)):
-                        yield self.verdicts.add_to(table, scores, cells.columns["text"])
+                    for table, scores in spool.scored(len(self.predictor.classes.names)):
+                        yield self.predictor.add_to(table, scores, cells.columns)
 
-                return write_chunks(self.verdicts.header(spool.header), frames, file, extension)
+                return write_chunks(self.predictor.header(spool.header), frames, file, extension)
 
     def _read(self, table: Table, witnesses: Sequence[str] = ()) -> tuple[ConfigDict, Cells]:
         header = list(table.frame)
         settings = self.settings_for(header)
         cells = read_cells(table, settings, ("text",), witnesses)
-        if self.model.state_size != 0:
+        if self.model.reads_context:
             refuse_missed_context(table, cells, settings)
-        if replaced := [column for column in self.verdicts.columns(header) if column in header]:
+        if replaced := [column for column in self.predictor.columns(header) if column in header]:
             log.info(f"The input's own {', '.join(replaced)} give way to the new ones.")
         return settings, cells

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import names_a_file
 from rcrnn_jax.data.scripts import UNSPACED_LETTER, apart
 from rcrnn_jax.errors import UserError, import_extra
+from rcrnn_jax.files import names_a_file
 from rcrnn_jax.text.coverage import check_coverage
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.vector_files import read_vectors

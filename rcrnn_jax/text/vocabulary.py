@@ -129,7 +129,7 @@ class TextEncoder:
         self._frame = vocabulary.frame if framed else ()
         if max_words <= len(self._frame):
             raise UserError(
-                "text.max_words leaves no room beside the marks of a post's start and end. Raise it."
+                "text.max_words leaves no capacity beside the marks of a post's start and end. Raise it."
             )
         self._chunk_ids = Memo(
             lambda chunks: [
@@ -144,10 +144,10 @@ class TextEncoder:
         posts = chunks.spelled(Encoded(np.frombuffer(b"".join(parts), np.int32), sizes))
         if self._bag:
             posts = posts.only(~pd.DataFrame({"post": posts.owners, "id": posts.ids}).duplicated().to_numpy())
-        room = self.max_words - len(self._frame)
-        if cut := (posts.lengths > room).sum():
-            log.info(f"{cut:,} posts are read only up to their first {room} tokens (text.max_words).")
-            posts = posts.only(posts.places < room)
+        capacity = self.max_words - len(self._frame)
+        if cut := (posts.lengths > capacity).sum():
+            log.info(f"{cut:,} posts are read only up to their first {capacity} tokens (text.max_words).")
+            posts = posts.only(posts.places < capacity)
         if not self._frame:
             return posts
         ends = np.stack([posts.offsets, posts.offsets + posts.lengths], 1).ravel()

@@ -85,7 +85,7 @@ _CHUNKS = WeakKeyDictionary[Posts, Words]()
 
 
 def chunks_of(posts: Posts | Texts) -> Words:
-    """The models of a blend read the same `Posts`, which are split once."""
+    """The models of an ensemble read the same `Posts`, which are split once."""
     if not isinstance(posts, Posts):
         return split(posts, merging=True)
     if posts not in _CHUNKS:

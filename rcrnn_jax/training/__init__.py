@@ -1,1 +1,1 @@
-"""Packing posts into batches, the step, the loop over runs and devices, scoring, checkpoints."""
+"""Batches, the step, the loop over runs and devices, and checkpoints. Tagging needs none of it."""
