@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/rcrnn train --workdir runs/demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

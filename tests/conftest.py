@@ -1,13 +1,16 @@
+import gc
 import os
 import tempfile
+from importlib.metadata import version
 
 _CACHE = tempfile.TemporaryDirectory(prefix="rcrnn-tests-")
-_SHARED = os.environ.setdefault(
-    "RCRNN_TESTS_CACHE", _CACHE.name
-)  # so that the workers compile each program once
+_SHARED = os.environ.setdefault("RCRNN_TESTS_CACHE", _CACHE.name)  # the workers share compiled programs
+# These compile in half the time, where jaxlib still has them.
+_OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * version("jaxlib").startswith("0.10.")
 os.environ |= {  # before JAX is imported; the commands that tests start inherit them
     "JAX_NUM_CPU_DEVICES": "2",
     "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",  # compiling is most of the tests' time
+    "XLA_FLAGS": "--xla_cpu_parallel_codegen_split_count=1" + _OLD_EMITTERS,
     "JAX_DEFAULT_MATMUL_PRECISION": "highest",
     "JAX_COMPILATION_CACHE_DIR": f"{_SHARED}/jax",
     "JAX_COMPILATION_CACHE_MAX_SIZE": str(2**30),  # with a limit, JAX locks the cache
@@ -24,6 +27,7 @@ from helpers import CASES, small_config, timelines  # noqa: E402
 import rcrnn_jax  # noqa: E402
 from rcrnn_jax.console import log  # noqa: E402
 
+gc.set_threshold(200_000)  # tracing makes many objects
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
 )
