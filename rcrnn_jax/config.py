@@ -123,7 +123,7 @@ _CHOICES = {
     "linear.entities": ("off", "add", "replace"),
     "indexing.compose": ("off", "sum", "concatenate"),
     "linear.weighting": ("counts", "presence", "tfidf", "log_tfidf"),
-    "data.date_order": ("auto", "day_first", "month_first"),
+    "data.date_order": ("auto", "day_first", "month_first", "year_first"),
     "data.several_labels": ("refuse", "first", "blank", "combine"),
     "measure": ("macro_f1", "macro_f1_all", "micro_f1", "weighted_f1", "accuracy", "average_precision"),
     "train.optimizer": ("adadelta", "adam"),

@@ -1,5 +1,7 @@
 """A score means what its name says, and is on posts that the model has not seen."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -163,3 +165,41 @@ def test_a_legend_says_when_tuning_was_unequal(tmp_path):
     cells = variants({"SVM": {}, "Guess": {"method": "guess"}})
     rcrnn_jax.sweep(timelines(), grid("svm", cells, values("linear.c", [0.1, 1])), tmp_path, 1)
     assert "up to 2 tries on dev; Guess had fewer" in rcrnn_jax.report(tmp_path).read_text(encoding="utf-8")
+
+
+def chatter():
+    """Half of the posts are one short text, whose label is noise."""
+    posts = timelines(200)
+    return posts.assign(text=posts["text"].mask(posts.index % 2 == 0, "Yeah."))
+
+
+@pytest.mark.parametrize("dropped", [[], ["id"], ["id", "user"]])
+def test_a_short_text_is_learned_only_in_the_posts_that_were_trained_on(dropped):
+    posts = chatter().drop(columns=dropped)
+    tagger, by_split = rcrnn_jax.train(posts, "strong_svm"), dict(list(posts.groupby("split")))
+    assert tagger.evaluate(by_split["test"].drop(columns="split")) == tagger.metrics["test"]
+    with pytest.raises(UserError, match="has learned all"):
+        tagger.evaluate(by_split["train"].drop(columns="split"))
+
+
+def test_counts_are_exact_when_every_post_has_a_label_though_texts_repeat(tmp_path):
+    truth = chatter().drop(columns="split").set_index("id")
+    corpus = rcrnn_jax.prepare(truth.reset_index().drop(columns="label"))
+    sheet, counting = (
+        each.assign(label=truth["label"][each["id"]].tolist()) for each in corpus.both_sheets(400, 200)
+    )
+    tagged = rcrnn_jax.train(corpus.posts, "strong_svm", labels=sheet).predict(corpus.posts)
+    learned = tagged.set_index("id")["learned_label"]
+    assert learned[learned != ""].to_dict() == dict(zip(sheet["id"], sheet["label"], strict=True))
+    counts = pd.read_csv(rcrnn_jax.report_funnel(tagged, tmp_path, counting).with_name("counts.csv"))
+    for row in counts.query("by == 'all'").to_dict("records"):
+        assert row["low"] == row["high"] == (truth["label"][tagged["id"]] == row["class"]).sum()
+    with pytest.raises(UserError, match="not one is labelled 'N'"):
+        rcrnn_jax.report_funnel(tagged, tmp_path, counting.replace({"label": {"N": ""}}))
+
+
+def test_an_edit_to_a_models_description_is_noticed(svm, tmp_path):
+    file = shutil.copytree(svm / "model", tmp_path / "model") / "model.json"
+    file.write_text(file.read_text().replace('"praise"', '"praisx"', 1))
+    with pytest.raises(UserError, match="checksum is wrong"):
+        rcrnn_jax.load(file.parent)

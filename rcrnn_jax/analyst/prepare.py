@@ -24,7 +24,7 @@ from rcrnn_jax.data.marks import COUNTING, DRAWN_FOR, MARKED, PRODUCT, TRAINING
 from rcrnn_jax.data.posts import arrange
 from rcrnn_jax.data.sheets import sheet_of
 from rcrnn_jax.data.splits import SPLITS
-from rcrnn_jax.data.summary import note_missed_user
+from rcrnn_jax.data.summary import note_missed_user, refuse_missed_context
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest, local_path
 from rcrnn_jax.tables.sources import Source
@@ -134,6 +134,8 @@ def prepare(
     named = None if products is None else _phrases(products, settings.encoding)
     table, cells, _ = load_posts(data, labels, settings)
     reason = np.full(len(cells), "", object)
+    if named:  # the posts that name no product would be dropped, and not kept as context
+        refuse_missed_context(table, cells, settings)
     note_missed_user(table, cells, settings)
     texts, users = np.array(cells.text, object), np.array(cells.user, object)
 
@@ -165,7 +167,11 @@ def prepare(
         tally = ", ".join(f"{why}: {count:,}" for why, count in Counter(reason).most_common())
         raise UserError(f"No post is left ({tally}). Check the products' names and the text column.")
 
-    posts = _with_ids(table, cells).assign(**({PRODUCT: found} if named else {}), **{MARKED: marked})
+    posts = _with_ids(table, cells)
+    if named and PRODUCT in posts and MARKED not in posts:
+        log.info(f"The table's own column '{PRODUCT}' is kept as 'own_{PRODUCT}'.")
+        posts = posts.rename(columns={PRODUCT: f"own_{PRODUCT}"})
+    posts = posts.assign(**({PRODUCT: found} if named else {}), **{MARKED: marked})
     dropped = table.frame.assign(dropped_because=reason)[reason != ""]
     # A new column of ids moves the others, so that their numbers no longer hold.
     found_columns = {f"data.columns.{role}": str(column) for role, column in cells.columns.items()}

@@ -1,5 +1,6 @@
 """The cells of a table that have a role, checked and parsed, in the rows' order."""
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -13,11 +14,14 @@ from rcrnn_jax.data.label_cells import MISSING, clean_labels
 from rcrnn_jax.data.times import parse_times
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables import nested
-from rcrnn_jax.tables.columns import find_columns, find_named, listed
+from rcrnn_jax.tables.columns import find_columns, find_named, listed, plain
 from rcrnn_jax.tables.table import Table, cell_text, is_text, strings
 
 MAX_CHARACTERS = 100_000
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d|\d{16}\.0")
+_SQL_ARRAY = re.compile(r"\{[^{}\r\n]*\}")
+_WHOLE_FLOAT = re.compile(r"-?\d{1,15}\.0")  # as pandas writes whole numbers beside a blank
+_CLOCK = re.compile(r"\d\d?:\d\d.*|")
 _RETWEET = re.compile(r"\W{0,3}RT:? ?@\w", re.IGNORECASE)
 # These count as blank in any role but the text and the label.
 _NO_VALUE = MISSING | {"N/A", "None", "NaT", "[deleted]", "[removed]", "handle.invalid"}
@@ -70,14 +74,31 @@ def read_cells(
         )
     refuse_rounded(user, "user", table.where, "Export the table again with that column as text")
     notes["have no text"] += text.count("")
+    notes["have no user, and stand alone"] += user.count("") * ("user" in columns)
     time = np.full(len(text), np.nan)
     if "time" in columns:
-        written = read_role(table, columns, "time", settings, notes)
+        written = _written_times(table, columns["time"], settings, notes)
         time = parse_times(written, settings.date_order, table.where, witnesses)
     speaker = read_role(table, columns, "speaker", settings, notes) if "speaker" in columns else None
     features = [read_role(table, {"feature": column}, "feature", settings, notes) for column in further]
     timed = not np.isnan(time).all()
     return Cells(text, ids, user, label, split, time, timed, speaker, features, table.where, columns, notes)
+
+
+def _written_times(table: Table, column: object, settings: ConfigDict, notes: Notes) -> list[str]:
+    """A column `date` is joined to a column `time` that holds the times of day."""
+    written = read_role(table, {"time": column}, "time", settings, notes)
+    if plain(column) != "date" or (clock := find_named(list(table.frame), "time")) is None:
+        return written
+    hours = read_role(table, {"time": clock}, "time", settings, notes)
+    if all(map(_CLOCK.fullmatch, hours)) and not any(":" in day for day in written):
+        return [day and f"{day} {hour}" for day, hour in zip(written, hours, strict=True)]
+    if settings.columns.time is None:
+        raise UserError(
+            f"{table.name}: '{column}' and '{clock}' could each be the time column. Choose with "
+            "--config.data.columns.time=NAME."
+        )
+    return written
 
 
 def _input_columns(table: Table, columns: Mapping[str, object], settings: ConfigDict) -> list[object]:
@@ -121,6 +142,8 @@ def read_role(
     several: dict[int, list[str]] = {}
     for row in _not_plain(cells, role):
         value = cells[row] if role == "text" and type(cells[row]) is str else nested.parsed(cells[row])
+        if role == "label" and isinstance(value, str) and _SQL_ARRAY.fullmatch(value):
+            value = next(csv.reader([value[1:-1]]))
         while isinstance(value, list) and len(value) < 2:
             value = value[0] if value else None
         if (
@@ -139,6 +162,8 @@ def read_role(
     cells = list(map(str.strip, cells))
     if role == "label":
         return clean_labels(cells, several, settings, table.where, notes)
+    if role != "time" and any(cell.endswith(".0") for cell in cells):
+        cells = [cell[:-2] if _WHOLE_FLOAT.fullmatch(cell) else cell for cell in cells]
     for word in _NO_VALUE.intersection(cells):
         notes[f"have the {role} '{word}', which counts as blank"] += cells.count(word)
         cells = ["" if cell == word else cell for cell in cells]

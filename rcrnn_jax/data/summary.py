@@ -37,11 +37,11 @@ def note_missed_user(table: Table, cells: Cells, settings: ConfigDict) -> None:
 
 
 def refuse_missed_context(table: Table, cells: Cells, settings: ConfigDict, user: bool = True) -> None:
-    """For a model that reads timelines, which would otherwise get none, or get them in the wrong order."""
+    """Where timelines matter, and there would otherwise be none, or they would be in the wrong order."""
     if user and (column := _missed_user(table, cells, settings)):
         raise UserError(
-            f"{table.name} has no user column by a usual name, but the model reads each post with its user's "
-            f"earlier ones. If '{column}' is the user, add {_flag('user', column)}. To tag each post alone, "
+            f"{table.name} has no user column by a usual name, but each post is read with its user's "
+            f"earlier ones. If '{column}' is the user, add {_flag('user', column)}. To take each post alone, "
             "add --config.data.columns.user=''."
         )
     if column := _missed_time(table, cells, settings):
@@ -67,15 +67,14 @@ def _missed_time(table: Table, cells: Cells, settings: ConfigDict) -> object | N
     if "user" not in cells.columns or "time" in cells.columns or settings.columns.time is not None:
         return None
     for column in likely(list(table.frame), cells.columns, "time"):
-        users, written = (
-            pd.Series(cells.user[:_TRIED_ROWS], dtype=object),
-            table.strings(column)[:_TRIED_ROWS],
-        )
+        users = pd.Series(cells.user, dtype=object)
+        users = users[users.duplicated(keep=False) & (users != "")].sort_values(kind="stable")[:_TRIED_ROWS]
+        written = np.array(table.strings(column), object)[users.index].tolist()
         backwards = []
         for order in ("day_first", "month_first"):
             with suppress(UserError):
-                times = pd.Series(parse_times(written, order, str))
-                steps = times[(users != "") & (times > 0)].groupby(users).diff()
+                times = pd.Series(parse_times(written, order, str), users.index)
+                steps = times[times > 0].groupby(users).diff()
                 backwards.append(np.any(steps < 0))
         if backwards and all(backwards):
             return column

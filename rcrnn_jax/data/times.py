@@ -124,9 +124,25 @@ def _numbers(texts: pd.Series) -> pd.Series:
     return seconds[seconds < _YEAR_2200]
 
 
+def _may_be_year_first(dates: list[re.Match[str]]) -> bool:
+    """As for 24-07-30, where the first part varies less than the last, or the last would be a future year."""
+    if not all(
+        len(date[1]) == len(date[3]) == 2 and int(date[2]) <= 12 and int(date[3]) <= 31 for date in dates
+    ):
+        return False
+    firsts, lasts = ({int(date[part]) for date in dates} for part in (1, 3))
+    return len(firsts) < len(lasts) or max(lasts, default=0) > time.gmtime().tm_year % 100
+
+
 def _year_first(texts: pd.Series, date_order: str, where: Callable[[int], str]) -> pd.Series:
     """Rewrites dates such as 03/04/2024, all in the one order that the column allows."""
     dates = {row: match for row, text in texts.items() if (match := _NUMERIC_DATE.fullmatch(text))}
+    if date_order == "auto" and _may_be_year_first(list(dates.values())):
+        raise UserError(
+            f"{where(min(dates))}: the dates, such as '{texts[min(dates)]}', may have the year first. Say "
+            "which it is with --config.data.date_order=year_first, --config.data.date_order=day_first or "
+            "month_first."
+        )
     if date_order == "auto":
         first, second = (any(int(date[part]) > 12 for date in dates.values()) for part in (1, 2))
         unclear = [row for row, date in dates.items() if int(date[1]) != int(date[2])]
@@ -139,6 +155,9 @@ def _year_first(texts: pd.Series, date_order: str, where: Callable[[int], str]) 
     texts = texts.copy()
     for row, date in dates.items():
         day, month = (date[1], date[2]) if date_order == "day_first" else (date[2], date[1])
-        century = "" if len(date[3]) == 4 else "19" if date[3] >= "69" else "20"  # as POSIX has it
-        texts[row] = f"{century}{date[3]}-{month:0>2}-{day:0>2}{date[4]}" if int(month) <= 12 else ""
+        year = date[3]
+        if date_order == "year_first":
+            year, month, day = date[1], date[2], date[3]
+        century = "" if len(year) == 4 else "19" if year >= "69" else "20"  # as POSIX has it
+        texts[row] = f"{century}{year}-{month:0>2}-{day:0>2}{date[4]}" if int(month) <= 12 else ""
     return texts

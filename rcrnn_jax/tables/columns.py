@@ -29,10 +29,11 @@ _FURTHER_NAMES = {
 # Names that could have a role, but are too vague to be taken for it.
 _LIKELY_NAMES = {
     "user": re.compile(
-        r"(from|tweet|post|comment|twitter|screen|user|author|account)?"
+        r"(from|tweet|post|comment|twitter|screen|user|author|account|owner|sender|channel|created|posted)?"
         r"(user|author|handle|account|customer|client|sender|owner|poster|member|reviewer|writer|speaker|actor"
-        r"|person|thread|dialog|dialogue|conversation|conv|chat|session|nick|login|name|uid|did|from"
-        r"|usuario|autor|auteur|utilisateur|benutzer|nutzer)(id|idstr|no|number|key|name|handle)?"
+        r"|person|thread|dialog|dialogue|conversation|conv|chat|session|nick|login|name|uid|did|from|by"
+        r"|usuario|autor|auteur|utilisateur|benutzer|nutzer)"
+        r"(id|idstr|no|number|key|handle|(user|display|screen|nick|full)?name)?|uniqueid|displayname"
     ),
     "time": re.compile(r".*(date|time|created|posted|published|sent|fecha|datum).*|when|day|ts"),
 }
@@ -99,6 +100,8 @@ def candidates(header: Sequence[object], chosen: ColumnNames, role: str) -> list
     taken = [column for name in chosen.values() if name for column in _named(header, name)]
     free = [column for column in header if column not in taken]
     usual = [column for column in free if plain(column) in USUAL_NAMES[role]]
+    if sorted(map(plain, usual)) == ["date", "time"]:  # the second may hold the time of day
+        return [min(usual, key=plain)]
     return usual or [column for column in free if _letters(column) in _ALL_NAMES[role]]
 
 

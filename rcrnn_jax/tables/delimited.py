@@ -70,10 +70,17 @@ def read(reading: Reading) -> Iterator[Table]:
         title, separator = _find_header(head, blank, reading)
         header = next(records(head[title:], 0, separator))[1]
         reading.is_whole(blank + title + 1, *header)
+        below = [cells for _, cells in records(head[title + 1 :], 0, separator)][:-1] or [[]]
+        row_names = [""] * all(
+            len(row) == len(header) + 1 and row[0].isdecimal() and row[-1] for row in below
+        )
         ours = not _OUR_COLUMNS.isdisjoint(header)
         lines = itertools.islice(lines, title, None)
-        found = records(lines, blank + title, separator, 0 if ours else len(header))
-        yield from _tables(found, [name.replace(UNDECODED, "?") for name in next(found)[1]], reading, ours)
+        found = records(lines, blank + title, separator, 0 if ours else len(row_names + header))
+        names = row_names + [
+            name.replace(UNDECODED, "?") for name in next(found)[1]
+        ]  # R leaves the first unnamed
+        yield from _tables(found, names, reading, ours)
 
 
 def _find_header(head: list[str], before: int, reading: Reading) -> tuple[int, str]:
@@ -116,12 +123,13 @@ def _common_separator(lines: list[str], share: float) -> tuple[str, int]:
 
 
 def _read_headerless(head: list[str], lines: Iterator[str], before: int, reading: Reading) -> Iterator[Table]:
-    """A .txt file has a post a line, unless a column other than the first is asked for."""
-    several = any(name and is_number(name) and int(name) > 1 for name in reading.options.columns.values())
-    if _is_txt(reading) and not several:
+    """A .txt file has a post a line, unless a column is asked for. For the first, commas part nothing."""
+    numbers = [int(name) for name in reading.options.columns.values() if name and is_number(name)]
+    several = max(numbers, default=0) > 1
+    separator, width = _common_separator(head, 0.5 if several else 0.8)
+    if _is_txt(reading) and not several and (not numbers or separator in (",", _NO_SEPARATOR)):
         posts = ((at, [line.rstrip("\r\n")]) for at, line in enumerate(lines, before + 1) if line.strip())
         return _tables(posts, numbered(1), reading)
-    separator, width = _common_separator(head, 0.5 if several else 0.8)
     return _tables(records(lines, before, separator, width), numbered(width), reading)
 
 
@@ -147,8 +155,9 @@ def _tables(
         for number, cells in found:
             if reading.damaged and not reading.is_whole(number, *cells):
                 continue
-            if len(cells) != width or not cells[0].strip() or cells == header:
-                if not cells or (width > 1 and (cells == header or not filled(cells))):
+            if len(cells) != width or not cells[0].strip() or cells[-1] == header[-1]:
+                again = cells and [cells[0].strip('\ufeff"'), *cells[1:]] == header
+                if not cells or (width > 1 and (again or not filled(cells))):
                     continue  # blank, or the header again, as in files joined end to end
                 if len(cells) < width or filled(cells[width:]):
                     place = f"{reading.name}, line {number}"

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables import nested
+from rcrnn_jax.tables.columns import ColumnNames, candidates
 from rcrnn_jax.tables.decoding import UNDECODED, split_lines, undecoded
 from rcrnn_jax.tables.services import Accounts, Json, NoPosts, posts_in
 from rcrnn_jax.tables.table import Reading, Table
@@ -39,11 +41,10 @@ def values(reading: Reading) -> Numbered:
 
 
 def _rows(reading: Reading, accounts: Accounts) -> Numbered:
-    chosen, others = (
-        [name for name in (*reading.options.columns.values(), *reading.options.further) if name],
-        0,
-    )
-    for line, value in values(reading):
+    chosen = [name for name in (*reading.options.columns.values(), *reading.options.further) if name]
+    found, others = values(reading), 0
+    head = list(itertools.islice(found, 2))
+    for line, value in itertools.chain(head, found):
         try:
             posts = posts_in(value, accounts) if isinstance(value, dict) else None
         except NoPosts as error:
@@ -56,11 +57,36 @@ def _rows(reading: Reading, accounts: Accounts) -> Numbered:
             reading.bad_row(
                 f"{reading.name}, line {line} is neither a row nor a whole post. Mend or delete it"
             )
+        if (
+            len(head) == 1
+            and posts == [(value, value)]
+            and (rows := _unwrapped(value, reading.options.columns))
+        ):
+            posts = [(row, row) for row in rows]
         others += posts == []
         for row, source in posts or ():
             yield line, row if row is source else _with_chosen(row, source, chosen)
     if others:
         log.info(f"{reading.name}: {others:,} records hold no post, as notices, likes and empty pages do.")
+
+
+def _unwrapped(whole: Json, chosen: ColumnNames) -> list[Json] | None:
+    """The rows of a file that is one object: a list under some key, or any of pandas's orientations."""
+
+    def has_text(row: Any) -> bool:
+        return isinstance(row, dict) and bool(candidates(list(row), chosen, "text"))
+
+    kinds = {type(inner) for inner in whole.values()}
+    with suppress(ValueError, TypeError):
+        if kinds == {list} and {"columns", "data"} <= whole.keys():
+            return [dict(zip(whole["columns"], row, strict=True)) for row in whole["data"]]
+        if has_text(whole) and kinds == {list}:
+            return [dict(zip(whole, row, strict=True)) for row in zip(*whole.values(), strict=True)]
+    if kinds == {dict} and has_text(whole) and len({tuple(column) for column in whole.values()}) == 1:
+        return [{name: column[key] for name, column in whole.items()} for key in next(iter(whole.values()))]
+    lists = [each for each in (*whole.values(), [*whole.values()]) if isinstance(each, list) and each]
+    tables = [rows for rows in lists if has_text(rows[0]) and all(isinstance(row, dict) for row in rows)]
+    return tables[0] if len(tables) == 1 and not has_text(whole) else None
 
 
 def _with_chosen(row: Json, source: Json, chosen: list[str]) -> Json:

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,16 +10,20 @@ import numpy as np
 
 ABSENT = object()  # where a path leads nowhere
 _LONGEST_WRITTEN = 100_000  # characters of a list or object that was saved as text
+_ITEM = r"""'[^']*'|"[^"]*"|-?\d+"""
+_NUMPY_LIST = re.compile(rf"\[ *(?:{_ITEM})(?:\s+(?:{_ITEM}))+\]")
 
 
 def parsed(cell: Any) -> Any:
-    """A list or object in a CSV cell, as JSON or pandas wrote it, is one again."""
+    """A list or object in a CSV cell, as JSON, pandas or NumPy wrote it, is one again."""
     if isinstance(cell, np.ndarray | tuple | set):
         return list(cell)
     if isinstance(cell, str) and cell[:1] + cell[-1:] in ("[]", "{}") and len(cell) <= _LONGEST_WRITTEN:
+        if _NUMPY_LIST.fullmatch(cell):  # Python would join its items into one
+            return [item.strip("'\"") for item in re.findall(_ITEM, cell)]
         for parse in (json.loads, ast.literal_eval):
             try:
-                return parse(cell)
+                return sorted(value, key=str) if isinstance(value := parse(cell), set) else value
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 continue
     return cell

@@ -1,8 +1,11 @@
 """Parquet files."""
 
+import itertools
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -24,10 +27,20 @@ def read(reading: Reading) -> Iterator[Table]:
             for column in class_names.keys() & set(frame):
                 named = [_named(cell, class_names[column]) for cell in batch[column].to_pylist()]
                 frame[column] = pd.Series(named, dtype=object)
+            frame = frame.assign(
+                **{name: value for name, value in _partition(reading.name) if name not in frame}
+            )
             yield Table(frame, reading.name, [Origin(reading.name, "row", done + 1 + np.arange(len(frame)))])
             done += len(frame)
     except pa.ArrowException as error:
         raise UserError(f"{reading.name} is not a whole Parquet file: {error}") from error
+
+
+def _partition(path: str) -> Iterator[tuple[str, str]]:
+    """Spark and Arrow keep a partitioned table's columns in its folders' names, as in `split=train`."""
+    for folder in itertools.takewhile(lambda name: "=" in name, reversed(Path(path).parent.parts)):
+        name, _, value = folder.partition("=")
+        yield name, "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
 
 
 def _class_names(schema: pa.Schema) -> dict[str, dict[int, str | None]]:

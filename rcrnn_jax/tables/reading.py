@@ -17,7 +17,7 @@ from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import format_of, open_bytes
 from rcrnn_jax.tables import delimited, json_files, parquet, sources, workbooks
-from rcrnn_jax.tables.columns import USUAL_NAMES, candidates
+from rcrnn_jax.tables.columns import USUAL_NAMES, ColumnNames, candidates, likely
 from rcrnn_jax.tables.decoding import UNDECODED, undecoded
 from rcrnn_jax.tables.headers import UnknownHeader
 from rcrnn_jax.tables.services import Accounts, posts_in
@@ -40,7 +40,7 @@ def read_chunks(
 ) -> Iterator[Table]:
     """At least one table, which is empty only if all are. A column with a role keeps its first name."""
     if not isinstance(source, sources.Splits) and not sources.paths_in(source):
-        yield _checked(_in_memory(source))
+        yield _checked(_in_memory(source, options))
         return
     parts, name = (
         sources.parts_of(source, splits_by_name and options.columns.get("split") != ""),
@@ -49,19 +49,14 @@ def read_chunks(
     files = [part.content for part in parts if part.is_file]
     accounts = Accounts(find_handles=cache(partial(_all_handles, files, options)))
     names: dict[str, object] = {}
-    has_text: dict[bool, Part] = {}
+    having: dict[str, dict[bool, Part]] = {}
     empty, rows = Table(pd.DataFrame(columns=[options.columns.get("text") or "text"], dtype=object), name), 0
     for part in parts:
         before = rows
         with _naming_the_others(part, parts):
             for chunk in map(_checked, _read_part(part, options, accounts)):
                 roles = {role: candidates(list(chunk.frame), options.columns, role) for role in USUAL_NAMES}
-                has_text.setdefault(bool(roles["text"]), part)
-                if len(has_text) > 1:
-                    raise UserError(
-                        f"{has_text[True]} has a text column, and {has_text[False]} has none. "
-                        + _without(has_text[False], parts)
-                    )
+                _refuse_unlike(having, roles, list(chunk.frame), part, parts)
                 renamed = {
                     found[0]: names.setdefault(role, found[0])
                     for role, found in roles.items()
@@ -80,6 +75,32 @@ def read_chunks(
             log.info(f"No posts in this file: {part}.")
     if not rows:
         yield empty
+
+
+def _refuse_unlike(
+    having: dict[str, dict[bool, Part]],
+    roles: Mapping[str, list[object]],
+    header: list[object],
+    part: Part,
+    parts: Sequence[Part],
+) -> None:
+    """`having` gains, for each role, a file that has it, and one that lacks it or may call it otherwise."""
+    taken = {role: found[0] for role, found in roles.items() if found}
+    for role in ("text", "user", "time"):
+        if roles[role] or role == "text" or likely(header, taken, role):
+            having.setdefault(role, {}).setdefault(bool(roles[role]), part)
+        if len(found := having.get(role, {})) > 1 and (role == "text" or found[True] is not found[False]):
+            way_out = (
+                _without(found[False], parts)
+                if role == "text"
+                else (
+                    "Give that column one name in all files, or do without it: "
+                    f"--config.data.columns.{role}=''"
+                )
+            )
+            raise UserError(
+                f"{found[True]} has a {role} column, and {found[False]} has none by a usual name. {way_out}"
+            )
 
 
 def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
@@ -113,9 +134,13 @@ def _without(part: Part, parts: Sequence[Part]) -> str:
     return f"If it holds no posts, give the others alone: --data {shlex.join(others)}"
 
 
-def _in_memory(source: Source) -> Table:
+def _in_memory(source: Source, options: Options) -> Table:
     if isinstance(source, Table):
         return source
+    if isinstance(source, pd.DataFrame | pd.Series) and any(source.index.names):
+        _refuse_context_in_index(
+            list(getattr(source, "columns", ())), list(source.index.names), options.columns
+        )
     if isinstance(source, pd.DataFrame):
         return Table(source, "The data")
     if isinstance(source, pd.Series):
@@ -130,6 +155,14 @@ def _in_memory(source: Source) -> Table:
         return Table(pd.DataFrame(texts, columns=_TEXT_ALONE, dtype=object), "The data")
     records = [{"text": row} if isinstance(row, str) else row for row in rows]
     return Table(pd.DataFrame(records, dtype=object), "The data")
+
+
+def _refuse_context_in_index(header: list[object], index: list[object], chosen: ColumnNames) -> None:
+    for role in ("user", "time") if candidates([*header, *index], chosen, "user") else ():
+        if not candidates(header, chosen, role) and candidates(index, chosen, role):
+            raise UserError(
+                f"The data's {role} is in its index, where it is not read. Call reset_index() first."
+            )
 
 
 def _checked(table: Table) -> Table:
@@ -149,18 +182,24 @@ def _opened(file: File, options: Options) -> Iterator[Reading]:
 
 def _read_part(part: Part, options: Options, accounts: Accounts) -> Iterator[Table]:
     if not part.is_file:
-        yield _in_memory(part.content)
+        yield _in_memory(part.content, options)
         return
     kind = format_of(file := part.content)
     with _opened(file, options) as reading:
         if kind in sources.DELIMITED:
-            yield from map(_without_margins, delimited.read(reading))
+            tables: Iterator[Table] = map(_without_margins, delimited.read(reading))
         elif kind in sources.WORKBOOKS:
-            yield from map(_without_margins, workbooks.read(reading))
+            tables = map(_without_margins, workbooks.read(reading))
         elif kind == ".parquet":
-            yield from parquet.read(reading)
+            tables = parquet.read(reading)
         else:
-            yield from json_files.read(reading, replace(accounts, archive=Archive(file)))
+            tables = json_files.read(reading, replace(accounts, archive=Archive(file)))
+        rows = 0
+        for table in tables:
+            rows += len(table.frame)
+            yield table
+    if reading.skipped and not rows:
+        raise UserError(f"Every row of {file} is bad. Leave out --skip_bad_rows to see why.")
     if reading.skipped:
         log.info(f"{file}: {reading.skipped:,} bad rows were skipped.")
 
@@ -177,11 +216,16 @@ def _all_handles(files: Sequence[File], options: Options) -> dict[str, str]:
 
 
 def _without_margins(table: Table) -> Table:
-    """Drops the columns that have neither a name nor a value."""
+    """Drops the columns that have neither a name nor a value. Several without a name get their numbers."""
     frame = table.frame
     used = [
         index
         for index, name in enumerate(frame.columns)
         if name.strip() or any(map(str.strip, strings(frame.iloc[:, index])))
     ]
-    return replace(table, frame=frame.iloc[:, used])
+    names = [frame.columns[index] for index in used]
+    if sum(not name.strip() for name in names) > 1:
+        names = [
+            name if name.strip() else f"column {index + 1}" for name, index in zip(names, used, strict=True)
+        ]
+    return replace(table, frame=frame.iloc[:, used].set_axis(names, axis=1))

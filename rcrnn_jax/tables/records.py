@@ -4,6 +4,7 @@ import csv
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 _LONGEST_CELL = 2**24
 _BATCH = 256  # records
@@ -39,6 +40,11 @@ def records(lines: Iterable[str], before: int, separator: str, width: int = 0) -
 
 
 def _literal(line: str, separator: str) -> list[str]:
+    if '\\"' in line:  # Spark and R put a backslash before a quote within quotes
+        with suppress(csv.Error):
+            cells = next(csv.reader([line.replace('\\"', '""')], delimiter=separator, strict=True))
+            if sum(cell.count('"') for cell in cells) == line.count('\\"'):
+                return cells
     return [re.sub(r'^"([^"]*)"$', r"\1", cell) for cell in line.rstrip("\r\n").split(separator)]
 
 

@@ -156,8 +156,13 @@ def files_in(path: Path) -> list[File]:
     return tables
 
 
+def _in_natural_order(name: str) -> list[Any]:
+    """So that page2 comes before page10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", name))]
+
+
 def _walk(folder: File) -> Iterator[File]:
     entries: list[File] = list(folder.iterdir())
-    for entry in sorted(entries, key=lambda entry: entry.name):
+    for entry in sorted(entries, key=lambda entry: _in_natural_order(entry.name)):
         if not entry.name.startswith((".", "~$", "__MACOSX")):
             yield from _walk(entry) if entry.is_dir() else [entry]

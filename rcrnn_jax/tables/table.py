@@ -90,6 +90,8 @@ def is_missing(value: Any) -> bool:
 def cell_text(value: Any) -> str:
     if isinstance(value, str):
         return value
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if is_missing(value) else str(value)

@@ -16,18 +16,18 @@ import pandas as pd
 
 from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
+from rcrnn_jax.tables.columns import candidates
 from rcrnn_jax.tables.headers import HEAD_ROWS, find_header, header_score, lacks_header, numbered
 from rcrnn_jax.tables.table import Reading, Table, cell_text, is_missing
 
 Rows = list[tuple[int, list[str]]]
-_NOTES = "Guideline"  # the second sheet of our own sheets to label
 _CORNER = re.compile(rb'dimension ref="(?:[A-Z]+\d+:)?([A-Z]{1,3})(\d{1,7})"')
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 2**20, 2**14, 2**15 - 1
 _EXACT, _SHOWN_WHOLE = 2**53, 10**15  # whole numbers that a cell holds, and that Excel shows
 
 
 def read(reading: Reading) -> Iterator[Table]:
-    """Every sheet that has the best-known header; failing any, the first sheet."""
+    """Every sheet that has the best-known header or starts with a text column; or else the first."""
     options = reading.options
     sheets = {name: rows for name, rows in _sheets(reading) if rows}
     scores = {
@@ -36,10 +36,13 @@ def read(reading: Reading) -> Iterator[Table]:
         for name, rows in sheets.items()
     }
     best = max(scores.values(), default=0)
-    chosen = [name for name in sheets if scores[name] == best][: None if best else 1]
+    with_text = [name for name, rows in sheets.items() if candidates(rows[0][1], options.columns, "text")]
+    chosen = [name for name in sheets if scores[name] == best or (scores[name] and name in with_text)]
+    chosen = chosen[: None if best else 1]
     if len(chosen) > 1:
         log.info(f"{reading.name}: the sheets {', '.join(chosen)} are read as one table.")
-    if others := [name for name in sheets if name not in chosen and name != _NOTES]:
+    tabular = (name for name, rows in sheets.items() if any(len(row) > 1 for _, row in rows) or scores[name])
+    if others := [name for name in tabular if name not in chosen]:
         log.info(f"{reading.name}: the sheets {', '.join(others)} are not read, as their headers differ.")
     for name in chosen:
         header, body = _header_and_body(sheets[name], reading)
@@ -74,8 +77,14 @@ def _sheets(reading: Reading) -> Iterator[tuple[str, Rows]]:
             return
         book = CalamineWorkbook.from_filelike(reading.file)
         for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-            yield name, _filled_rows(sheet.to_python(skip_empty_area=False))
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            rows = sheet.to_python(skip_empty_area=False)
+            for (top, left), (bottom, _) in (
+                sheet.merged_cell_ranges or ()
+            ):  # such a cell holds for all its rows
+                for row in rows[top + 1 : bottom + 1]:
+                    row[left : left + 1] = rows[top][left : left + 1]
+            yield name, _filled_rows(rows)
     except (CalamineError, SyntaxError, KeyError, ValueError, NotImplementedError, RuntimeError) as error:
         raise UserError(f"{reading.name} is not a whole workbook ({error}). Save it again.") from error
 

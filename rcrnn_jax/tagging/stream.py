@@ -18,6 +18,7 @@ from ml_collections import ConfigDict
 from rcrnn_jax.console import progress_bar
 from rcrnn_jax.data.cells import Cells, Notes, read_cells
 from rcrnn_jax.data.hashing import tickets
+from rcrnn_jax.data.summary import refuse_missed_context
 from rcrnn_jax.data.times import witnesses
 from rcrnn_jax.methods.base import Model
 from rcrnn_jax.parallel import in_parallel
@@ -54,12 +55,14 @@ class Spool:
             yield replace(chunk, frame=pd.concat([chunk.frame, blanks], axis=1)[self.header])
 
     def _shares(
-        self, settings: ConfigDict, shard: tuple[int, int], notes: Notes
+        self, settings: ConfigDict, shard: tuple[int, int], notes: Notes, context: bool
     ) -> Iterator[tuple[Cells, np.ndarray, int]]:
         """Each chunk's cells, which of them the shard takes, and the number of the chunk's first row."""
         for first, chunk in zip(self._firsts, self.chunks(), strict=False):
             cells, (index, count) = read_cells(chunk, settings, ("text",), self.witnesses), shard
             notes.update(cells.notes)
+            if context:
+                refuse_missed_context(chunk, cells, settings)
             keys = (user or str(row) for row, user in enumerate(cells.user, first))
             own = (
                 np.flatnonzero((tickets(keys, 0) * count).astype(int) == index)
@@ -76,7 +79,9 @@ class Spool:
 
         notes = Notes()
         blocks = by_user(
-            self._shares(settings, shard, notes), self._folder, cut_users=model.state_size is not None
+            self._shares(settings, shard, notes, model.reads_context),
+            self._folder,
+            cut_users=model.state_size is not None,
         )
         with progress_bar(desc="Tagging", unit=" posts", total=self._firsts[-1] // shard[1]) as bar:
             for chained, run in itertools.groupby(

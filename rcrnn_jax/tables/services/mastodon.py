@@ -6,6 +6,8 @@ from typing import Any
 from rcrnn_jax.tables.services.posts import Accounts, Json, Post, post, repost
 
 _STATUS_LISTS = ("statuses", "ancestors", "descendants")  # of a search, and of a thread
+_BLOCKS = ("p", "div", "blockquote", "pre", "ul", "ol", "h1", "h2", "h3", "h4", "h5", "h6")
+_BREAKS = dict.fromkeys(_BLOCKS, "\n\n") | {"br": "\n", "li": "\n"}
 
 
 def posts_in(record: Json, accounts: Accounts) -> list[Post] | None:
@@ -44,7 +46,12 @@ class _PlainText(HTMLParser):
         self.parts: list[str] = []
 
     def handle_starttag(self, tag: str, attrs: Any) -> None:
-        self.parts.append({"p": "\n\n", "br": "\n", "li": "\n"}.get(tag, ""))
+        if self.parts and (tag == "br" or not self.parts[-1].endswith("\n")):
+            self.parts += _BREAKS.get(tag, "")
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag != "br":
+            self.handle_starttag(tag, ())
 
     def handle_data(self, data: str) -> None:
         self.parts.append(data)

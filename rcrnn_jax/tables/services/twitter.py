@@ -7,6 +7,7 @@ from rcrnn_jax.tables.services.posts import Accounts, Json, NoPosts, Post, post,
 
 _V1_NOTICES = {"delete", "limit", "scrub_geo", "status_withheld", "user_withheld", "disconnect", "warning"}
 _V2_PAGE = {"data", "includes", "errors", "meta", "matching_rules", "__twarc"}
+_NO_V2_FIELDS = {"user", "user_id", "time", "timestamp", "date"}
 _V2_FIELDS = ("referenced_{}s", "edit_history_{}_ids", "note_{}")
 _V2_TWEET = {"__twarc", *(field.format(word) for field in _V2_FIELDS for word in ("tweet", "post"))}
 
@@ -55,7 +56,7 @@ def _v2_page(page: Json, accounts: Accounts) -> list[Post] | None:
         if "meta" in page:
             raise NoPosts("an API's counts or users")
         return None
-    if any("text" in tweet and "id" not in tweet for tweet in data):
+    if any("text" in tweet and ("id" not in tweet or tweet.keys() & _NO_V2_FIELDS) for tweet in data):
         return None
     users = {user["id"]: user for user in included.get("users", [])}
     tweets = {tweet["id"]: tweet for tweet in _field(included, "{}s") or []}
