@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 from rcrnn_jax.models.packed import Bucket, Packed
-from rcrnn_jax.models.pretrained import read_pretrained
+from rcrnn_jax.models.pretrained import read_architecture, read_layers
 from rcrnn_jax.models.transformer import Transformer
 from rcrnn_jax.text.hub import read_word_table
 
@@ -25,9 +25,9 @@ def largest_difference(name: str) -> float:
     mask = batch["attention_mask"].numpy() > 0
     buckets = (Bucket(1, mask.shape[1]), Bucket(len(POSTS) - 1, 16))
     posts = Packed(batch["input_ids"].numpy()[mask], mask.sum(1), 0, buckets)
-    pretrained, table = read_pretrained(name, 256), read_word_table(name)[1]
-    encoder = Transformer(architecture=pretrained.architecture)
-    ours = encoder.apply({"params": pretrained.params}, table, posts, method="states")
+    architecture, table = read_architecture(name, 256), read_word_table(name)[1]
+    encoder = Transformer(architecture=architecture)
+    ours = encoder.apply({"params": read_layers(name, architecture)}, table, posts, method="states")
     return float(np.abs(np.asarray(ours) - theirs[mask]).max())
 
 

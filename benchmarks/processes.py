@@ -48,7 +48,5 @@ def race(
         best = {name: min(best[name], measure()) for name, measure in (peers | ours).items()}
     to_beat = min(best[name] for name in peers)
     for name, seconds in best.items():
-        print(
-            f"{name:50} {seconds:8.3f} s {posts / seconds:10,.0f} posts/s {to_beat / seconds:6.2f}x",
-            flush=True,
-        )
+        rate = f"{posts / seconds:10,.0f} posts/s" if posts > 1 else ""
+        print(f"{name:50} {seconds:8.3f} s {rate:18} {to_beat / seconds:6.2f}x", flush=True)

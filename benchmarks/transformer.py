@@ -44,7 +44,10 @@ def theirs(method: NetworkMethod, dtype: str) -> tuple[float, float]:
     import torch
     from transformers import AutoModel
 
-    encoded, device = method.workload(False).train.posts, "cuda" if torch.cuda.is_available() else "cpu"
+    encoded, device = (
+        method.workload(method.config, dropout=False).train.posts,
+        "cuda" if torch.cuda.is_available() else "cpu",
+    )
     posts = [torch.tensor(ids) for ids in np.split(encoded.ids, encoded.offsets[1:])]
     labels = torch.tensor(method.dataset.targets["train"], dtype=torch.long, device=device)
     model = AutoModel.from_pretrained(method.config.vectors.source, add_pooling_layer=False).eval().to(device)

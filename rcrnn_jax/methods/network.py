@@ -201,7 +201,7 @@ class NetworkMethod(Method):
         sizes = train.batch_posts, train.window, train.min_steps
         return TrainingSet(posts, dataset.targets["train"], network, *sizes, dataset.soft_targets)
 
-    def _workload(self, config: ConfigDict, dropout: bool) -> Workload:
+    def workload(self, config: ConfigDict, dropout: bool) -> Workload:
         dataset, network = self.dataset, self._network(config, training=True)
         loss = self._parts(config)[0]["loss"]
         train = self._training_set(dataset, self._splits["train"], network)
@@ -244,7 +244,7 @@ class NetworkMethod(Method):
 
     def _fit_together(self, options: dict[Job, Options], hardware: Hardware) -> Iterator[Fit]:
         first = next(iter(options)).config
-        work = self._workload(
+        work = self.workload(
             first, any(job.config.train.dropout or job.config.train.word_dropout for job in options)
         )
         steps = len(work.train.plan(0, 0))
