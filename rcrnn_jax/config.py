@@ -114,7 +114,7 @@ READING_KEYS = (
 PLACE_KEYS = ("vectors.source", "indexing.background", "linear.tagger")  # these may name a file
 _NO_ENSEMBLE = {key: value for key, value in DEFAULTS.items() if key.startswith("ensemble.")}
 PART_KEYS = ("encoder.name", "sequence.name", "loss.name")  # a built-in part's name, or FILE.py:NAME
-_NO_INPUTS: dict[str, Any] = {"data.context": (), "data.features": (), "data.columns.speaker": None}
+NO_INPUTS: dict[str, Any] = {"data.context": (), "data.features": (), "data.columns.speaker": None}
 _CONTEXT = ("speaker", "gap", "position")
 _OPTION = re.compile(r"((?:encoder|sequence|loss)\.options)\.(\w+)")  # one entry of a JSON object
 _CHOICES = {
@@ -176,7 +176,7 @@ def get_config(base: ConfigLike = None, overrides: Mapping[str, Any] | None = No
 def override(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Another method inherits neither the base's inputs nor the vote, which would pass under its name."""
     method = base.get("method", DEFAULTS["method"])
-    alone = _NO_ENSEMBLE | _NO_INPUTS if changes.get("method", method) != method else {}
+    alone = _NO_ENSEMBLE | NO_INPUTS if changes.get("method", method) != method else {}
     settings = {**base, **alone, **changes}
     for key in (key for key in PART_KEYS if ":" in base.get(key, "") and ":" not in changes.get(key, ":")):
         options = key.replace(".name", ".options")  # those of a user's part are not for a built-in one

@@ -185,7 +185,7 @@ class RunFolder:
 
 
 def read_scores(run: str | os.PathLike[str]) -> pd.DataFrame:
-    """A finished run's dev and test posts: `split`, `id`, `row`, `label`, `predicted` and a score a class."""
+    """A run's labelled dev and test posts: `split`, `id`, `row`, `label`, `predicted` and a score a class."""
     path = RunFolder(local_path(run)).scores
     if not path.is_file():
         raise UserError(f"{run} holds no scores. Give a finished run's folder, or tag with `rcrnn predict`.")
@@ -196,4 +196,5 @@ def read_scores(run: str | os.PathLike[str]) -> pd.DataFrame:
     for split, values in sorted(scores.items()):
         posts = {"split": split, **json.loads(notes[split]), "predicted": names[values.argmax(1)]}
         parts.append(pd.DataFrame(posts | dict(zip("score_" + names, values.T, strict=True))))
-    return pd.concat(parts, ignore_index=True)
+    every = pd.concat(parts).sort_values(["split", "row"])
+    return every[every["label"] != ""].reset_index(drop=True)

@@ -56,8 +56,9 @@ def identify(config: ConfigDict, method: Method) -> dict[str, Any]:
 
 def divergence(fit: Fit) -> str:
     return (
-        f"{fit.divergence}, so {fit.job.name} was stopped. "
-        "Lower train.learning_rate or loss.gamma, or check the vectors and any part of your own."
+        f"{fit.divergence}, so {fit.job.name} was stopped. Lower "
+        f"train.learning_rate{' or loss.gamma' * matters('loss.gamma', fit.job.config)}, or check the "
+        "vectors and any part of your own."
     )
 
 

@@ -82,3 +82,26 @@ def errors(scores, labels):
 def explodes(scores, labels):
     """Its gradient is not finite once a post is surely right."""
     return jnp.sqrt(jnp.maximum(focal(scores, labels, 0) - 0.01, 0) * 1.0)
+
+
+class MaximumOverPadding(nn.Module):
+    @nn.compact
+    def __call__(self, words, mask):
+        return nn.Conv(16, (3,))(words).max(1)
+
+
+class TwoConvolutions(nn.Module):
+    @nn.compact
+    def __call__(self, vectors, mask):
+        return nn.Conv(8, (3,))(nn.relu(nn.Conv(8, (3,))(vectors)))
+
+
+class FewPositions(nn.Module):
+    @nn.compact
+    def __call__(self, vectors, mask):
+        return vectors + nn.Embed(32, vectors.shape[2])(jnp.arange(mask.shape[1]))
+
+
+class Noisy(nn.Module):
+    def __call__(self, vectors, mask, deterministic=True):
+        return vectors + (not deterministic)

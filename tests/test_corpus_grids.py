@@ -61,6 +61,13 @@ def test_a_model_is_scored_on_another_corpus_through_a_map_of_labels(tmp_path):
     assert results["test_macro_f1"]["B"] == pytest.approx(expected)
     assert tagger.evaluate(foreign(), reading)["macro_f1"] == pytest.approx(expected)
 
+    renamed = tagger.evaluate(
+        foreign(),
+        {"data.columns.label": "stage", "data.label_map": {"unsure": ""}},
+        class_map={new: old for old, new in names.items() if new},
+    )
+    assert renamed["average_precision"] == tagger.evaluate(foreign(), reading)["average_precision"]
+
     coarse = {"data.columns.label": "stage", "data.label_map": {"wants": "bought", "unsure": ""}}
     merged = tagger.evaluate(foreign(), coarse, class_map={"B": "bought", "D": "bought", "N": "none"})
     assert merged["macro_f1"] == pytest.approx(
@@ -124,3 +131,14 @@ def test_each_class_has_its_f1_and_average_precision_within_an_interval(tmp_path
             100 * metrics.average_precision_score(gold, test[f"score_{name}"])
         )
         assert all(row[f"{key}_low"] < row[key] < row[f"{key}_high"] for key in ("f1", "average_precision"))
+
+
+def test_a_corpus_may_be_files_by_name_whose_inputs_a_linear_model_passes_over(tmp_path):
+    for split, posts in noisy().assign(who="a", at="00:01:02,5").groupby("split"):
+        posts.drop(columns="split").to_csv(tmp_path / f"{split}_sent.csv", index=False)
+    settings = {"data.columns.speaker": "who", "data.columns.time": "at"}
+    corpus = Corpus(list(map(str, tmp_path.glob("*.csv"))), settings)
+    (run,) = rcrnn_jax.sweep(None, grid("strong_svm", corpora={"A": corpus}), tmp_path / "out", 1)["run"]
+    assert set(rcrnn_jax.read_scores(tmp_path / "out" / run)["id"]) == set(
+        noisy().query("split != 'train'")["id"]
+    )

@@ -106,7 +106,7 @@ def test_a_number_is_placed_among_the_training_values_and_a_category_is_one_of_s
     ("settings", "message"),
     [
         ({"data.features": "label"}, "which is the label column"),
-        ({"data.features": "absent"}, "no such column"),
+        ({"data.features": "absent"}, "no column 'absent'"),
         ({"data.context": "gap", "data.columns.user": ""}, "has no user column"),
         ({"data.features": "likes", "method": "linear"}, "reads the text alone"),
     ],

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -47,6 +48,10 @@ def test_every_built_in_part_keeps_the_contract(section, name):
         ("sequence.name", "focal", "no Flax linen module"),
         ("encoder.name", "MixesPosts", "one post affects another"),
         ("encoder.name", "CountsPadding", "padding changes the result"),
+        ("encoder.name", "MaximumOverPadding", "padding changes the result"),
+        ("sequence.name", "TwoConvolutions", "padding changes the result"),
+        ("sequence.name", "FewPositions", "fails on 256 posts .* lower sequence.max_posts"),
+        ("sequence.name", "Noisy", "training and tagging differ"),
         ("loss.name", "summed", r"must map scores .* returned shape \(\)"),
         ("loss.name", "centred", "depends on other posts"),
         ("loss.name", "on_probabilities", "not finite on ordinary scores"),
@@ -99,6 +104,12 @@ def test_numeric_options_share_one_program_and_give_the_weights_of_single_runs(m
     assert len(groups) == 1
     assert_same_weights(together[1:], fit(changes[1:]), 2e-5)
     assert np.abs(together[0][1] - together[1][1]).max() > 1e-3
+
+
+def test_scores_that_are_not_finite_are_never_tags(tagger):
+    broken = jax.tree.map(lambda weights: weights * np.nan, tagger.model.weights)
+    with pytest.raises(UserError, match="not finite for 1 posts"):
+        replace(tagger, model=replace(tagger.model, weights=broken)).predict(["w1 want"])
 
 
 def test_an_option_that_sets_a_shape_is_not_traced():

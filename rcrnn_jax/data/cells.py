@@ -21,6 +21,7 @@ MAX_CHARACTERS = 100_000
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d|\d{16}\.0")
 _SQL_ARRAY = re.compile(r"\{[^{}\r\n]*\}")
 _WHOLE_FLOAT = re.compile(r"-?\d{1,15}\.0")  # as pandas writes whole numbers beside a blank
+_TRUTH = {"true": "1", "false": "0"}
 _CLOCK = re.compile(r"\d\d?:\d\d.*|")
 _RETWEET = re.compile(r"\W{0,3}RT:? ?@\w", re.IGNORECASE)
 # These count as blank in any role but the text and the label.
@@ -81,6 +82,7 @@ def read_cells(
         time = parse_times(written, settings.date_order, table.where, witnesses)
     speaker = read_role(table, columns, "speaker", settings, notes) if "speaker" in columns else None
     features = [read_role(table, {"feature": column}, "feature", settings, notes) for column in further]
+    features = [[_TRUTH.get(cell.lower(), cell) for cell in column] for column in features]
     timed = not np.isnan(time).all()
     return Cells(text, ids, user, label, split, time, timed, speaker, features, table.where, columns, notes)
 
@@ -112,7 +114,7 @@ def _input_columns(table: Table, columns: Mapping[str, object], settings: Config
             and settings.columns[role] is None
         ):
             raise UserError(
-                f"The model reads each post's {needed}, but {table.name} has no {role} column; it has "
+                f"{table.name} has no {role} column, but the model reads each post's {needed}. It has "
                 f"{listed(header)}. Name it with --config.data.columns.{role}=NAME, or do without by "
                 f"--config.data.columns.{role}=''."
             )
@@ -120,7 +122,7 @@ def _input_columns(table: Table, columns: Mapping[str, object], settings: Config
     for name, column in zip(settings.features, found, strict=True):
         if column is None:
             raise UserError(
-                f"The model reads the feature '{name}', but {table.name} has no such column; it has "
+                f"{table.name} has no column '{name}', which the model reads as a feature. It has "
                 f"{listed(header)}. Add the column, whose cells may be blank."
             )
         for role in (role for role in ("label", "time", "split", "text") if columns.get(role) == column):

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.console import log
 from rcrnn_jax.data.cells import Cells, Notes
-from rcrnn_jax.data.times import parse_times
+from rcrnn_jax.data.times import DAY, parse_times
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables.columns import describe_columns, likely
 from rcrnn_jax.tables.table import Table
@@ -74,7 +74,7 @@ def _missed_time(table: Table, cells: Cells, settings: ConfigDict) -> object | N
         for order in ("day_first", "month_first"):
             with suppress(UserError):
                 times = pd.Series(parse_times(written, order, str), users.index)
-                steps = times[times > 0].groupby(users).diff()
+                steps = times[times > DAY].groupby(users).diff()
                 backwards.append(np.any(steps < 0))
         if backwards and all(backwards):
             return column

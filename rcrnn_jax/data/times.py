@@ -60,6 +60,7 @@ def parse_times(
     parsers: tuple[Callable[[pd.Series], pd.Series], ...] = (
         lambda rest: _with_format(rest[rest.str.match(_ISO)], "ISO8601"),
         _compact,
+        _subtitles,
         _numbers,
         lambda rest: _with_format(rest[rest.str.match("[A-Z]")], "%a %b %d %H:%M:%S %z %Y"),
         lambda rest: _spelled_out(_year_first(rest, date_order, where).map(_with_offset)),
@@ -87,6 +88,14 @@ def _compact(texts: pd.Series) -> pd.Series:
     parts = texts[texts.str.startswith(("19", "20"))].str.extract(_COMPACT).dropna(subset=0)
     parts = parts[parts[2].notna() | ((parts[0] + parts[1]).astype(float) > time.time() + DAY)].fillna("00")
     return _with_format(parts[0] + "T" + parts[1] + parts[2] + parts[3] + "." + parts[4], "ISO8601")
+
+
+def _subtitles(texts: pd.Series) -> pd.Series:
+    """The time since a recording began, as in 00:16:16,059."""
+    parts = (
+        texts[texts.str.contains(",")].str.extract(r"^(\d+):(\d\d):(\d\d),(\d{1,3})$").dropna().astype(float)
+    )
+    return parts @ np.array([3600, 60, 1, 1e-3])
 
 
 def _with_offset(text: str) -> str:

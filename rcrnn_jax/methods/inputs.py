@@ -65,6 +65,10 @@ class InputEncoder:
                 parts.append(_bins(_numbers(name, cells), fitted["edges"]))
             else:
                 parts.append(_one_hot(name_hashes(cells), fitted["categories"]))
+                if 2 * (new := np.count_nonzero((cells != "") & ~parts[-1].any(1))) > len(cells):
+                    log.info(
+                        f"For {new:,} of {len(cells):,} posts, '{name}' is no category that the model knows."
+                    )
         return np.hstack(parts, dtype=np.float32) if self.size else None
 
 

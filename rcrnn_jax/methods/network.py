@@ -20,7 +20,7 @@ from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
 from rcrnn_jax.methods.inputs import InputEncoder
 from rcrnn_jax.methods.network_model import NetworkModel, as_scores, precision, text_encoder
 from rcrnn_jax.models import catalogue, contracts
-from rcrnn_jax.models.blocks import Timelines
+from rcrnn_jax.models.blocks import BLOCK, Timelines, scoring_buckets
 from rcrnn_jax.models.catalogue import SECTIONS
 from rcrnn_jax.models.network import Network, Options
 from rcrnn_jax.models.parts import Encoder, Loss, Recurrent
@@ -139,12 +139,13 @@ class NetworkMethod(Method):
 
     def check(self, config: ConfigDict) -> None:
         parts, sources = self._parts(config)
+        words = max(bucket.words for bucket in scoring_buckets(config.text.max_words, BLOCK))
+        longest = {"encoder": words, "sequence": config.sequence.max_posts, "loss": 0}
         for section, part in parts.items():
-            for name in json.loads(config[section].options).keys() - part.options.keys():
-                _tell_once(f"{config[section].name} has no option '{name}', so that has no effect.")
-            contracts.check(
-                part.built, part.size, json.dumps(part.options), sources.get(f"{section} source", "")
-            )
+            for remark in catalogue.settings_without_effect(config, section, part.built):
+                _tell_once(remark)
+            source = sources.get(f"{section} source", "")
+            contracts.check(part.built, part.size, json.dumps(part.options), longest[section], source)
 
     def _modules(self, config: ConfigDict, training: bool) -> list[Any]:
         classes = len(self.dataset.classes.names)

@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.data.posts import Posts, ranges
+from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import read_arrays, read_json, write_arrays, write_json, write_once
 from rcrnn_jax.methods.base import Model, probabilities
 from rcrnn_jax.methods.inputs import InputEncoder
@@ -77,7 +78,15 @@ class NetworkModel(Model):
 
     def score_timelines(self, posts: Timelines) -> np.ndarray:
         plan = self.scorer.plan(posts._replace(starts=posts.starts | (not self.saw_timelines)))
-        return as_scores(self.scorer(*self._on_device, plan), self.classes, self.none_has_score)
+        return self._as_scores(self.scorer(*self._on_device, plan))
+
+    def _as_scores(self, outputs: np.ndarray) -> np.ndarray:
+        if not np.isfinite(outputs).all():
+            raise UserError(
+                f"The network's scores are not finite for {(~np.isfinite(outputs).all(1)).sum():,} posts. "
+                "Check how any part of your own treats long or empty inputs, and train again."
+            )
+        return as_scores(outputs, self.classes, self.none_has_score)
 
     @property
     def state_size(self) -> int | None:
@@ -94,7 +103,7 @@ class NetworkModel(Model):
         if not self.state_size:
             return self.scores(posts), states
         outputs, states = self.scorer.continued(*self._on_device, self._read(posts), states)
-        return as_scores(outputs, self.classes, self.none_has_score), states
+        return self._as_scores(outputs), states
 
     @property
     def explains(self) -> bool:

@@ -3,13 +3,14 @@
 import dataclasses
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax.numpy as jnp
 from flax import linen as nn
 from ml_collections import ConfigDict
 
+from rcrnn_jax.config import DEFAULTS
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import import_named
@@ -67,6 +68,20 @@ def options_of(config: ConfigDict, section: str) -> dict[str, Any]:
         k: tuple(v) if isinstance(v, list) else v for k, v in options.items()
     }
     return {name: given[name] for name in _arguments(kind) if name in given}
+
+
+def settings_without_effect(config: ConfigDict, section: str, part: Any) -> Iterator[str]:
+    """A remark on each that looks as if it were meant for this part."""
+    name, options = config[section].name, json.loads(config[section].options)
+    if not is_custom(config, section):
+        for option in options.keys() - options_of(config, section).keys():
+            yield f"{name} has no option '{option}', so that has no effect."
+        return
+    own = part.function if isinstance(part, Loss) else part.module_class
+    for argument in inspect.signature(own).parameters.keys() - options.keys() - {"name"}:
+        key = f"{section}.{argument}"
+        if key in DEFAULTS and config[key] != DEFAULTS[key]:
+            yield f"{key} does not reach {name}. To set its own {argument}, use {section}.options.{argument}."
 
 
 def find_loss(config: ConfigDict) -> Loss:

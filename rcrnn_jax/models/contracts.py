@@ -98,18 +98,43 @@ def can_trace(part: Part | Loss, size: int, options: Mapping[str, Any], name: st
 
 
 @lru_cache(256)
-def check(part: Part | Loss, size: int, options: str, fingerprint: str = "") -> None:
-    """`options` are a loss's, as JSON. `fingerprint` tells an edited part from one that has passed."""
+def check(part: Part | Loss, size: int, options: str, longest: int, fingerprint: str = "") -> None:
+    """`options` are a loss's, as JSON, and `longest` is a module's longest row.
+
+    `fingerprint` tells an edited part from one that has passed.
+    """
     if isinstance(part, Loss):
         _check_loss(part, size, json.loads(options), own=bool(fingerprint))
     elif not getattr(part, "pretrained", False):  # that takes long to compile, and has tests instead
         for fault in faults(part, size):
             raise UserError("The {} {} breaks its contract: {}.".format(*_names(part), fault))
+        if isinstance(part, Custom):
+            _check_length(part, size, longest)
+
+
+def _check_length(part: Custom, size: int, longest: int) -> None:
+    """A table of positions that is too short raises or, in JAX, gives NaN."""
+    values, mask = np.ones((1, longest, size), np.float32), np.ones((1, longest), bool)
+    try:
+        result = _quickly(lambda key: part.init_with_output(key, values, mask)[0])(jax.random.key(0))
+        reason = "" if np.isfinite(result).all() else "its result is not finite"
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+    if reason:
+        key, items = (
+            ("text.max_words", "words") if isinstance(part, Encoder) else ("sequence.max_posts", "posts")
+        )
+        raise UserError(
+            "The {} {} ".format(*_names(part))
+            + f"fails on {longest} {items} ({reason}). Let it take that many, "
+            f"or lower {key}."
+        )
 
 
 def _check_loss(loss: Loss, outputs: int, options: Mapping[str, Any], own: bool) -> None:
     name, rng = getattr(loss.function, "__name__", ""), np.random.default_rng(0)
     scores, labels = rng.normal(size=(2, 7, outputs)).astype(np.float32), rng.integers(outputs, size=(2, 7))
+    labels[0, 0] = outputs - loss.none_has_score  # the last class
     scores[1, :3], labels[1, :3], labels[1, 3:] = scores[0, :3], labels[0, :3], -1
 
     def probe(scores: Any, labels: Any) -> Any:
@@ -124,7 +149,10 @@ def _check_loss(loss: Loss, outputs: int, options: Mapping[str, Any], own: bool)
     if not (np.isfinite(whole).all() and np.isfinite(gradient).all()):
         if not own:  # its options are to blame, and the run will be recorded as diverged
             return
-        raise UserError(f"The loss {name} or its gradient is not finite on ordinary scores. They are logits.")
+        raise UserError(
+            f"The loss {name} or its gradient is not finite on ordinary scores. They are logits."
+            + " The none class has no score, so its label lies past the last." * (not loss.none_has_score)
+        )
     if _differ(whole[:3], beside_others[:3]) or _differ(whole[:3], alone):
         raise UserError(
             f"In the loss {name}, one post's value depends on other posts. Reduce over the last axis only."
@@ -148,7 +176,7 @@ def faults(part: Part, size: int) -> list[str]:
         found.get("training", 0), found.get("training, other rows", 0)
     ):
         broken.append(f"one {row} affects another. Reduce over {item}s only, never over the first axis")
-    if _differ(expected, found["more padding"]):
+    if _differ(expected, found["more padding"]) or _differ(found.get("no padding", 0), found.get("some", 0)):
         broken.append(
             f"padding changes the result. Use the mask wherever {item}s meet, and no length of an axis"
         )
@@ -157,7 +185,9 @@ def faults(part: Part, size: int) -> list[str]:
         and not _differ(found["training"], found["other key"])
         and _differ(expected, found["training"])
     ):
-        broken.append("training and tagging differ by more than dropout. Use `train` only for noise")
+        broken.append(
+            "training and tagging differ by more than dropout. Use the flag for training only for noise"
+        )
     if any(_differ(expected, found[form]) for form in ("packed", "streamed") if form in found):
         broken.append("the form for training or tagging differs from `__call__`. Change them together")
     return broken
@@ -165,11 +195,11 @@ def faults(part: Part, size: int) -> list[str]:
 
 def _probe(part: Any, size: int) -> dict[str, Any]:
     """The results for the first two rows, however they are asked for."""
-    rng, mask = np.random.default_rng(0), np.arange(_LENGTHS.max()) < _LENGTHS[:, None]
+    rng, mask = np.random.default_rng(0), np.arange(8) < _LENGTHS[:, None]
     values = (rng.normal(size=(*mask.shape, size)) * mask[..., None]).astype(np.float32)
     masks = np.stack([mask, mask[[0, 1, 3, 3]]])
     both = np.stack([values, np.concatenate([values[:2], 3 - values[[3, 3]]]) * masks[1, ..., None]])
-    padding = (0, 0), (0, 4)
+    padding = (0, 0), (0, 8)
 
     def compared(result: Any) -> Any:
         return result[:2] if isinstance(part, Encoder) else result[:2, : mask.shape[1]][mask[:2]]
@@ -192,6 +222,10 @@ def _probe(part: Any, size: int) -> dict[str, Any]:
             cases = both[[0, 1, 0]], masks[[0, 1, 0]], keys
             trained = jax.lax.map(lambda each: compared(apply(*each[:2], rngs={"dropout": each[2]})), cases)
             found |= zip(("training", "training, other rows", "other key"), trained, strict=True)
+            full = np.repeat(values[:1, :1], 8, 1)  # one vector throughout, so that padding can win a maximum
+            found["no padding"] = apply(full, np.ones((1, 8), bool))
+            some = apply(np.pad(full, ((0, 0), (0, 8), (0, 0))), np.arange(16)[None] < 8)
+            found["some"] = some if isinstance(part, Encoder) else some[:, :8]
             found["gradients"] = jax.grad(total, (0, 1))(params, values)
         if not isinstance(part, Encoder | Custom):
             found |= _other_forms(part.bind({"params": params}), values[mask][: _LENGTHS[:2].sum()])
@@ -199,7 +233,10 @@ def _probe(part: Any, size: int) -> dict[str, Any]:
 
     shapes = jax.eval_shape(part.init, jax.random.key(0), values, mask).get("params", {})
     spread = 0.02 if isinstance(part, Custom) else 0.1
-    return _quickly(probe)(jax.tree.map(lambda x: rng.normal(0, spread, x.shape).astype(x.dtype), shapes))
+    noise = jax.tree.map(
+        lambda x: rng.normal(0, spread if x.ndim > 1 else 0.2, x.shape).astype(x.dtype), shapes
+    )
+    return _quickly(probe)(noise)
 
 
 def _other_forms(part: Any, posts: Any) -> dict[str, Any]:

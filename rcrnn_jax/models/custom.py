@@ -14,6 +14,8 @@ from jaxtyping import Array
 from rcrnn_jax.models.packed import Packed
 from rcrnn_jax.models.parts import Encoder, Part, SequenceModel
 
+_IN_TRAINING = {"train": True, "training": True, "is_training": True, "deterministic": False}
+
 
 def source_files(found: Any) -> list[bytes]:
     """Of a function, or of a class and its own bases. There are none in a notebook."""
@@ -41,7 +43,11 @@ class Custom(Part):
     def run(self, values: Array, mask: Array, kept_axes: int) -> Array:
         """An empty row is shown as one zero vector, so that a mean over the mask stays finite."""
         arguments = inspect.signature(self.module_class.__call__).parameters
-        mode = {"train": self.has_rng("dropout")} if "train" in arguments else {}
+        mode = {
+            name: self.has_rng("dropout") == value
+            for name, value in _IN_TRAINING.items()
+            if name in arguments
+        }
         result = self.module(values, jnp.asarray(mask).at[:, 0].set(True), **mode)
         shape = getattr(result, "shape", None)
         if shape is None or shape[:-1] != values.shape[:kept_axes]:

@@ -11,7 +11,7 @@ from rcrnn_jax.data.copies import copy_keys
 from rcrnn_jax.data.dataset import Dataset, load_labelled, make_dataset
 from rcrnn_jax.data.labels import UNLABELLED
 from rcrnn_jax.data.posts import arrange
-from rcrnn_jax.data.splits import assign_splits, without_copies
+from rcrnn_jax.data.splits import without_copies
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest
 from rcrnn_jax.sweeps.grids import Corpus
@@ -38,13 +38,12 @@ class Datasets:
         return self._made[key]
 
     def across(self, name: str, own: ConfigDict, trained: Dataset) -> Dataset:
-        """`trained`, with this corpus's test split in place of its own. `own` are this corpus's settings."""
+        """`trained`, tested on this corpus's test split or else on all of it. `own` are its settings."""
         if (key := digest(name, own.to_dict(), id(trained))) not in self._made:
-            table, cells = self._load(name, own)
-            posts = assign_splits(
-                arrange(cells, own.gap_days).posts, table, own.seed, trained.classes.none, False
-            )
-            test, train = posts[posts.split == "test"], trained.splits["train"]
+            _, cells = self._load(name, own)
+            test, train = arrange(cells, own.gap_days).posts, trained.splits["train"]
+            if "test" in test.split:
+                test = test[test.split == "test"]
             keys = copy_keys([*test.text, *train.text[train.label != ""]])
             learned = set(keys[len(test) :]) - {""}
             copied = np.array([key in learned for key in keys[: len(test)]], bool) & (test.label != "")

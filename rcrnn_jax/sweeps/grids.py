@@ -41,7 +41,7 @@ class Table:
     reference: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Corpus:
     """Posts that every cell is run on, with their own `settings`, such as columns or the measure.
 
@@ -54,6 +54,11 @@ class Corpus:
     test: Any = None
     labels: Any = None
     trained_on: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("data", "dev", "test", "labels"):  # bare posts have no labels, so strings are files
+            if isinstance(given := getattr(self, name), list | tuple):
+                setattr(self, name, [Path(each) if isinstance(each, str) else each for each in given])
 
 
 @dataclass(frozen=True)

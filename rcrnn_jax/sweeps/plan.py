@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import flatten, from_settings, get_config, override, value_of
+from rcrnn_jax.config import NO_INPUTS, flatten, from_settings, get_config, override, value_of
 from rcrnn_jax.console import log
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest
@@ -159,14 +159,18 @@ def _candidates(
     vote = {key: value for key, value in overrides.items() if key.startswith("ensemble.")}
     for cell in grid.cells:
         seen, fixed = set(), overrides | trained | cell.settings
+        # A corpus's inputs are for the networks.
+        reads = (base | trained | cell.settings)["method"] == "network"
+        start = override(base, {"method": cell.settings.get("method", trained.get("method", base["method"]))})
+        training, testing = (override(start, each if reads else each | NO_INPUTS) for each in (trained, own))
         for point in cell.tuning or grid.tuning or [Point("", {})]:
             free = {key: value for key, value in point.settings.items() if key not in fixed}
-            config = from_settings(override(override(base, trained), cell.settings | free | vote))
+            config = from_settings(override(training, cell.settings | free | vote))
             tuned = unnamed({key: value for key, value in free.items() if matters(key, config)})
             if tuned.name in seen:
                 continue
             seen.add(tuned.name)
-            config = from_settings(override(override(base, trained), cell.settings | tuned.settings | vote))
-            reading = ConfigDict(from_settings(override(override(base, own), cell.settings)).data)
+            config = from_settings(override(training, cell.settings | tuned.settings | vote))
+            reading = ConfigDict(from_settings(override(testing, cell.settings)).data)
             reading.context, reading.features = config.data.context, config.data.features
             yield _Candidate(name, cell, tuned, config, reading)

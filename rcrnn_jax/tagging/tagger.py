@@ -160,10 +160,8 @@ class Tagger:
         posts = posts_to_score(table, cells, settings, split, classes, self.seen)
         scores = score_posts(self.model, posts)
         tags = merged[predictor.decide(scores)[0]]
-        if class_map:
-            scores = (
-                self.calibration.probabilities(self.model.logits(scores)) @ np.eye(merged.max() + 1)[merged]
-            )
+        merge = np.sum if self.model.probabilistic else np.max
+        scores = np.stack([merge(scores[:, merged == index], 1) for index in range(len(classes.names))], 1)
         return metrics.figures(posts.label, tags, classes, scores)
 
     def read(

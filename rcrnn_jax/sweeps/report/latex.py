@@ -8,6 +8,9 @@ from rcrnn_jax.pages.templating import Shown
 
 _FIGURE_COLUMNS = 7  # that fit the width of a page
 _ROWS = 50
+_SHRUNK_TO_FIT = (
+    r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0"
+)
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau "
@@ -48,7 +51,10 @@ _ACCENTS = dict(
 
 def latex(tables: list[Shown], note: str, origin: Shown) -> str:
     """The `origin` of the figures is a comment, since no paper prints it."""
-    lines = ["% Needs \\usepackage{booktabs}.", f"% {escaped(note)}"]
+    lines = [
+        "% Needs \\usepackage{booktabs}. With graphicx, a wide table shrinks to fit.",
+        f"% {escaped(note)}",
+    ]
     lines += [
         "% " + printable(" ".join(f"{name}: {' | '.join(cells)}".split())) for name, *cells in origin.rows
     ]
@@ -60,7 +66,7 @@ def latex(tables: list[Shown], note: str, origin: Shown) -> str:
                 lines.append(rf"\caption{{{escaped(table.title)}, continued.}}")
             else:
                 lines.append(rf"\caption{{{caption}}}\label{{tab:sweep-{number}}}")
-            lines += [*tabular, r"\end{table*}"]
+            lines += [r"\sbox0{%", *tabular, _SHRUNK_TO_FIT, r"\end{table*}"]
         if number % 10 == 0:
             lines.append(r"\clearpage")  # LaTeX holds only so many tables in waiting
     return "\n".join(lines) + "\n"
@@ -75,7 +81,7 @@ def _tabulars(table: Shown) -> Iterator[list[str]]:
         opening = rf"\begin{{tabular}}{{{('l' * names).ljust(len(parts[0]), 'r')}}}"
         for top in range(0, len(rows), _ROWS):
             body = rows[top : top + _ROWS]
-            yield [opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+            yield [opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}}"]
 
 
 def escaped(text: str) -> str:

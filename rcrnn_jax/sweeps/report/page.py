@@ -82,7 +82,7 @@ def _against_size(summary: Summary, cells: list[Cell]) -> str | None:
         name = ", ".join(shared) or own[0].name * (len(alike) > 1) or "All cells"
         means = [(summary.results.runs[c.lines[0].run]["train_labels"], summary.mean(c)) for c in own]
         lines[name + " + SVM vote" * (own[0].name in summary.results.votes)] = sorted(
-            (labels, mean.value, *mean.interval) for labels, mean in means
+            (labels, mean.value, *np.clip(mean.interval, 0, 100)) for labels, mean in means
         )
     title = f"{summary.held_out[cells[0]].split.title()} {MEASURES[cells[0].measure]}"
     return (

@@ -116,7 +116,9 @@ class Summary:
             "tuned": cell.tuned,
             **self.spread(cell, "dev"),
             **self.spread(cell, "test"),
-            **dict(zip(("interval_low", "interval_high"), self.mean(cell).interval, strict=True)),
+            **dict(
+                zip(("interval_low", "interval_high"), np.clip(self.mean(cell).interval, 0, 100), strict=True)
+            ),
             "reference": table.reference,
             "difference": difference.value,
             **dict(zip(("difference_low", "difference_high"), difference.interval, strict=True)),
