@@ -142,7 +142,7 @@ def read_role(
     column = table.column(columns[role])
     cells: list[Any] = strings(column) if is_text(column) else column.tolist()
     several: dict[int, list[str]] = {}
-    for row in _not_plain(cells, role):
+    for row in _not_plain(cells, role, is_text(column)):
         value = cells[row] if role == "text" and type(cells[row]) is str else nested.parsed(cells[row])
         if role == "label" and isinstance(value, str) and _SQL_ARRAY.fullmatch(value):
             value = next(csv.reader([value[1:-1]]))
@@ -164,7 +164,7 @@ def read_role(
     cells = list(map(str.strip, cells))
     if role == "label":
         return clean_labels(cells, several, settings, table.where, notes)
-    if role != "time" and any(cell.endswith(".0") for cell in cells):
+    if role != "time" and ".0" in "".join(cells):
         cells = [cell[:-2] if _WHOLE_FLOAT.fullmatch(cell) else cell for cell in cells]
     for word in _NO_VALUE.intersection(cells):
         notes[f"have the {role} '{word}', which counts as blank"] += cells.count(word)
@@ -172,8 +172,10 @@ def read_role(
     return cells
 
 
-def _not_plain(cells: list[Any], role: str) -> list[int]:
+def _not_plain(cells: list[Any], role: str, all_text: bool) -> list[int]:
     """The rows whose cell is no string, or may be a list or object that was saved as one."""
+    if all_text and (role == "text" or not any(map("".join(cells).__contains__, "[{"))):
+        return []
     if role == "text":
         return [row for row, cell in enumerate(cells) if type(cell) is not str]
     return [row for row, cell in enumerate(cells) if type(cell) is not str or (cell and cell[0] in "[{")]

@@ -62,7 +62,7 @@ class Tally:
     """Of the epoch so far."""
 
     loss: Array  # summed over the posts
-    gradient_norm: Array  # before clipping, summed over the steps
+    gradient_norm: Array  # with L2 and before clipping, summed over the steps
     largest_norm: Array
     steps: Array
     # A run stops at the first step that is not finite, and so keeps the weights that led to it.
@@ -124,11 +124,13 @@ class Learner:
         if self.shard_axis:
             loss, gradients, posts = jax.lax.psum((loss, gradients, posts), self.shard_axis)
         gradients = jax.tree.map(lambda gradient: gradient / jnp.maximum(posts, 1), gradients)
-        updates, optimizer = self._optimizer(state.settings, state.params).update(
-            gradients, state.optimizer, state.params
-        )
+        l2 = optax.add_decayed_weights(2 * state.settings["train.l2"], jax.tree.map(_is_matrix, state.params))
+        gradients, _ = l2.update(gradients, l2.init(state.params), state.params)
+        descent = self._optimizer(state.settings, state.params)
+        updates, optimizer = descent.update(gradients, state.optimizer, state.params)
 
-        squares = jnp.stack([jnp.square(gradient).sum() for gradient in jax.tree.leaves(gradients)])
+        # Clipping needs the same sums, so they cost nothing.
+        squares = jnp.stack([optax.tree.norm(each, squared=True) for each in jax.tree.leaves(gradients)])
         norm, tally, counts = jnp.sqrt(squares.sum()), state.tally, (posts > 0) & ~state.tally.failed
         failed = ~jnp.isfinite(loss + norm)
         added = (
@@ -177,22 +179,23 @@ class Learner:
 
     def _optimizer(self, settings: Settings, params: Any) -> optax.GradientTransformation:
         rate = settings["train.learning_rate"]
-        descent = {"adadelta": optax.adadelta(rate, rho=0.95, eps=1e-6), "adam": optax.adam(rate)}[
-            self.optimizer
-        ]
+        descents = {"adadelta": optax.adadelta(rate, rho=0.95, eps=1e-6), "adam": optax.adam(rate)}
         encoder_share = 1.0
         if self.network.encoder.pretrained:
             encoder_share = settings["encoder.rate"] * math.sqrt(_SMALL_ENCODER / optax.tree.size(params))
         return optax.chain(
-            optax.add_decayed_weights(2 * settings["train.l2"], jax.tree.map(lambda w: w.ndim > 1, params)),
             optax.clip_by_global_norm(settings["train.clip"]),
-            descent,
+            descents[self.optimizer],
             optax.scale_by_schedule(lambda step: rate_share(step, settings["last_step"])),
             optax.partition(
                 {"encoder": optax.scale(encoder_share), "others": optax.identity()},
                 {name: "encoder" if name == "encoder" else "others" for name in params},
             ),
         )
+
+
+def _is_matrix(weights: Array) -> bool:
+    return weights.ndim > 1
 
 
 def end_epoch(state: TrainState, improved: Array) -> TrainState:
