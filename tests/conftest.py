@@ -11,6 +11,7 @@ os.environ |= {  # before JAX is imported; the commands that tests start inherit
     "JAX_NUM_CPU_DEVICES": "2",
     "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",  # compiling is most of the tests' time
     "XLA_FLAGS": "--xla_cpu_parallel_codegen_split_count=1" + _OLD_EMITTERS,
+    "OMP_NUM_THREADS": "1",  # each worker has one core, and waiting threads spin
     "JAX_DEFAULT_MATMUL_PRECISION": "highest",
     "JAX_COMPILATION_CACHE_DIR": f"{_SHARED}/jax",
     "JAX_COMPILATION_CACHE_MAX_SIZE": str(2**30),  # with a limit, JAX locks the cache

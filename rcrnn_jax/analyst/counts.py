@@ -17,6 +17,7 @@ from scipy import special
 
 _TAIL, _TINY = 0.025, 1e-9
 _SPREADS = np.geomspace(0.05, 2, 12)  # of a bias, as a share of the errors that it is the balance of
+_EVEN_ODDS, _OWN_ODDS = _SPREADS**0, _SPREADS**2  # of each spread; groups are expected to differ
 _SHIFT, _SHIFT_SPREAD = 0.4, 0.5  # what is expected of the prevalence shift, as a share of it
 
 
@@ -120,7 +121,7 @@ def _bias(t: Tallies) -> np.ndarray:
     shift = _prevalence_shift(t, size, alarms, total.tagged + overall)
     evidence = (share * shift * (balance - share * bias) / variance).sum() + _SHIFT / _SHIFT_SPREAD**2
     bias += shift * evidence / (((share * shift) ** 2 / variance).sum() + 1 / _SHIFT_SPREAD**2)
-    own = _shrunk(balance - share * bias, share, variance, part * (alarms + misses))
+    own = _shrunk(balance - share * bias, share, variance, part * (alarms + misses), _OWN_ODDS)
     bias += own - part * own.sum(0)
     return balance + (1 - share) * bias
 
@@ -138,9 +139,15 @@ def _prevalence_shift(t: Tallies, size: np.ndarray, alarms: np.ndarray, truth: n
     return (1 - by_chance).clip(0) * excess * (1 / (recall - false_alarm_rate).clip(0.3, 1) - 1)
 
 
-def _shrunk(observed: np.ndarray, share: np.ndarray, variance: np.ndarray, errors: np.ndarray) -> np.ndarray:
+def _shrunk(
+    observed: np.ndarray,
+    share: np.ndarray,
+    variance: np.ndarray,
+    errors: np.ndarray,
+    odds: np.ndarray = _EVEN_ODDS,
+) -> np.ndarray:
     """The posterior mean of biases, of each of which a share was observed with noise of this variance."""
     prior = (_SPREADS[:, None, None] * errors) ** 2
     spread = share**2 * prior + variance + _TINY
     fit = -0.5 * (np.log(spread) + observed**2 / spread).sum((1, 2))
-    return np.tensordot(special.softmax(fit), share * prior / spread, 1) * observed
+    return np.tensordot(special.softmax(fit + np.log(odds)), share * prior / spread, 1) * observed
