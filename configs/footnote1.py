@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import DEFAULTS
+from rcrnn_jax.config_keys import DEFAULTS
 from rcrnn_jax.sweeps import paper
 from rcrnn_jax.sweeps.grids import Point, grid
 

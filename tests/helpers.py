@@ -10,10 +10,14 @@ import pandas as pd
 
 import rcrnn_jax
 from rcrnn_jax.cli.main import main
+from rcrnn_jax.config import reading_settings
+from rcrnn_jax.data.cells import read_cells
 from rcrnn_jax.data.dataset import load_dataset
+from rcrnn_jax.data.loader import open_table
 from rcrnn_jax.text.words import Words
 
 CASES = Path(__file__).with_name("fixtures") / "cases"
+NINE_O_CLOCK = 1710406800  # on 14 March 2024
 CUES = {"B": "bought", "D": "want", "N": "weather"}
 STORED_POSTS = [{"user": "u", "text": text} for text in ("w1 bought w2 :)", "@a want w3 sooooo", "")]
 SMALL = {
@@ -106,3 +110,14 @@ def succeeds(capsys, *words):
     status, out, err = run_command(capsys, *words)
     assert status == 0, err
     return out, err
+
+
+def cells(source, **settings):
+    chosen = reading_settings({f"data.{key.replace('__', '.')}": value for key, value in settings.items()})
+    return read_cells(open_table(source, chosen), chosen, ["text"], dates=True)
+
+
+def written(folder, name, content):
+    (folder / name).parent.mkdir(exist_ok=True, parents=True)
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / name

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from rcrnn_jax import UserError, get_config
-from rcrnn_jax.config import DEFAULTS, flatten
+from rcrnn_jax.config import flatten
+from rcrnn_jax.config_keys import DEFAULTS
 
 
 def test_paper_is_the_published_recipe():

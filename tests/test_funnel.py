@@ -108,7 +108,12 @@ def test_the_manuals_walk_through_runs(tmp_path, monkeypatch, capsys):
         "suggest": lambda: label("next.xlsx", "next.xlsx"),
         "--disagreements": lambda: label("settle.xlsx", "settle.xlsx"),
     }
-    tiny = [f"--config.{key}={value}" for key, value in (SMALL | {"data.folds": 2}).items()]
+    tiny = [
+        f"--config.{key}={value}"
+        for key, value in (
+            SMALL | {"data.folds": 2, "encoder.name": "average", "train.dropout": 0, "train.word_dropout": 0}
+        ).items()
+    ]
     for line in re.findall(r"^rcrnn (.*)", manual.split("## Large")[0].replace("\\\n", ""), re.MULTILINE):
         words = shlex.split(line)
         status, _, err = run_command(capsys, *words, *tiny * (words[0] == "train"))

@@ -1,4 +1,4 @@
-"""The examples of docs/extending.md, as they are printed."""
+"""The examples of docs/extending.md and WORKSPACE.md, as they are printed."""
 
 import re
 import runpy
@@ -8,9 +8,15 @@ import subprocess
 from pathlib import Path
 
 import pandas as pd
-from helpers import succeeds, timelines
+from helpers import small_config, succeeds, timelines
+from own_parts import focal
 
-PAGE = (Path(__file__).parents[1] / "docs/extending.md").read_text(encoding="utf-8")
+import rcrnn_jax
+from rcrnn_jax.models import Loss, encoders, losses, sequence
+from rcrnn_jax.models.parts import SequenceModel
+
+ROOT = Path(__file__).parents[1]
+PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
 FILES = {name: code for code, name in re.findall(r"```python\n(# (\S+\.py)\n.*?)```", PAGE, re.DOTALL)}
 TINY = {
     "vectors.source": "random",
@@ -61,3 +67,25 @@ def test_the_modules_train_in_a_plain_loop(tmp_path):
     scores = made["jax"].jit(made["model"].apply)(made["params"], words, words > 0)
     tags = made["np"].where(scores.max(-1) > 0, scores.argmax(-1), 5)
     assert (tags == labels)[labels >= 0].mean() > (labels == 5)[labels >= 0].mean() + 0.05
+
+
+def test_a_built_in_part_needs_only_its_class_and_its_line_in_the_dictionary(tmp_path, monkeypatch):
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "WORKSPACE.md").read_text(encoding="utf-8"), re.DOTALL
+    )
+    exec(example, written := dict(vars(encoders)))
+
+    class Summed(SequenceModel):
+        def __call__(self, vectors, mask):
+            return vectors + 0.1 * vectors.cumsum(1)
+
+    monkeypatch.setitem(encoders.ENCODERS, "maximum", written["Maximum"])
+    monkeypatch.setitem(sequence.SEQUENCE_MODELS, "summed", Summed)
+    monkeypatch.setitem(losses.LOSSES, "focal", Loss(focal))
+    names = {"encoder.name": "maximum", "sequence.name": "summed", "loss.name": "focal"}
+    config = small_config(names | {"encoder.options.size": 9, "train.epochs": 12})
+    trained = rcrnn_jax.train(timelines(), config, tmp_path)
+    assert trained.model.params["encoder"]["dense"]["kernel"].shape == (8, 9)
+    assert (
+        rcrnn_jax.load(tmp_path).evaluate(timelines())["macro_f1"] == trained.metrics["test"]["macro_f1"] > 90
+    )

@@ -12,29 +12,13 @@ import tracemalloc
 import pandas as pd
 import pytest
 import xlsxwriter
-from helpers import CASES, dataset, hints, refusal, succeeds
+from helpers import CASES, NINE_O_CLOCK, cells, dataset, hints, refusal, succeeds, written
 
 import rcrnn_jax
 from rcrnn_jax import UserError
-from rcrnn_jax.config import reading_settings
-from rcrnn_jax.data.cells import read_cells
-from rcrnn_jax.data.loader import open_table
 from rcrnn_jax.data.times import parse_times
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.text.tokens import Cleaner
-
-NINE_O_CLOCK = 1710406800  # on 14 March 2024
-
-
-def cells(source, **settings):
-    chosen = reading_settings({f"data.{key.replace('__', '.')}": value for key, value in settings.items()})
-    return read_cells(open_table(source, chosen), chosen, ["text"], dates=True)
-
-
-def written(folder, name, content):
-    (folder / name).parent.mkdir(exist_ok=True, parents=True)
-    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder / name
 
 
 @pytest.fixture
@@ -433,90 +417,9 @@ def test_every_command_says_what_it_understood(command, capsys, svm, tmp_path):
     assert ("24 rows have the label 'NA', which counts as blank" in err) == (command != "predict")
 
 
-@pytest.mark.parametrize("cell", ["['B' 'D']", "{B,D}", '{"B",D}', "{'D', 'B'}"])
-def test_a_list_of_labels_is_one_however_it_was_written(cell):
-    frame = pd.DataFrame({"text": ["a", "b", "c"], "label": [cell, "{B}", "{}"]})
-    assert cells(frame, several_labels="combine").label == ["B; D", "B", ""]
-
-
-def test_prodigys_answer_decides_the_label(tmp_path):
-    answers = [{"label": "WANT", "answer": each} for each in ("accept", "reject", "ignore")]
-    rows = [
-        {"text": "a", "_input_hash": 1} | each for each in (*answers, {"accept": ["BUY"], "answer": "accept"})
-    ]
-    file = written(tmp_path, "a.jsonl", "\n".join(map(json.dumps, rows)))
-    assert cells(file).label == ["WANT", "not_WANT", "", "BUY"]
-
-
-PLAIN = pd.DataFrame({"id": ["1", "2", "3"], "user": ["u", "u", "v"], "text": ['say "a", b', "c", "d"]})
-SAME_AS_PLAIN = {
-    **{f"{how}.json": PLAIN.to_json(orient=how) for how in ("columns", "index", "split", "table")},
-    "lists.json": json.dumps(PLAIN.to_dict("list")),
-    "data.json": json.dumps({"data": PLAIN.to_dict("records")}),
-    "wrapped.json": json.dumps({"count": 3, "results": PLAIN.to_dict("records")}, indent=1),
-    "spark.csv": 'id,user,text\n1,u,"say \\"a\\", b"\n2,u,c\n3,v,d\n',
-    "r.tsv": '"id"\t"user"\t"text"\n"1"\t1\t"u"\t"say \\"a\\", b"\n"2"\t2\t"u"\t"c"\n"3"\t3\t"v"\t"d"\n',
-    "joined.csv": "".join("\ufeff" + part.to_csv(index=False) for part in (PLAIN[:1], PLAIN[1:])),
-    "margins.csv": 'id,user,text,,\n1.0,u,"say ""a"", b",x,y\n2.0,u,c,,\n3.0,v,d,,\n',
-}
-
-
-@pytest.mark.parametrize("name", SAME_AS_PLAIN)
-def test_other_programs_files_give_the_plain_table(name, tmp_path):
-    found = cells(written(tmp_path, name, SAME_AS_PLAIN[name]))
-    assert [found.id, found.user, found.text] == PLAIN.T.to_numpy().tolist()
-
-
-def test_partitions_bytes_merged_cells_and_unlabelled_sheets_are_read(tmp_path):
-    PLAIN.assign(text=PLAIN["text"].str.encode("utf-8")).to_parquet(
-        tmp_path / "parts", partition_cols=["user"]
-    )
-    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
-        first, second = book.add_worksheet(), book.add_worksheet()
-        first.write_row(0, 0, ["user", "text", "label"])
-        first.merge_range(1, 0, 2, 0, "u")
-        first.write_column(1, 1, PLAIN["text"][:2])
-        second.write_column(0, 0, ["user", "v"])
-        second.write_column(0, 1, ["text", "d"])
-    for found in map(cells, (tmp_path / "parts", tmp_path / "a.xlsx")):
-        assert [found.user, found.text] == PLAIN.T.to_numpy().tolist()[1:]
-
-
-def test_numbered_files_are_read_in_the_order_of_their_numbers(tmp_path):
-    for page in (1, 2, 10):
-        written(tmp_path, f"page{page}.csv", f"text\n{page}\n")
-    assert cells(tmp_path).text == ["1", "2", "10"]
-
-
-def test_a_user_under_another_name_in_one_file_or_in_the_index_is_refused(tmp_path):
-    written(tmp_path, "a.csv", "user,text\nu,a\n")
-    written(tmp_path, "b.csv", "handle,text\nu,b\n")
-    with pytest.raises(UserError, match=r"b\.csv has none by a usual name"):
-        cells(tmp_path)
-    assert cells(tmp_path, columns__user="").text == ["a", "b"]
-    with pytest.raises(UserError, match="reset_index"):
-        cells(PLAIN.set_index("user"))
-    assert cells(PLAIN.set_index("id")).user == ["u", "u", "v"]
-
-
-def test_a_date_is_joined_to_its_time_of_day_and_a_leading_year_is_asked_about():
-    assert cells(pd.DataFrame({"text": ["a"], "Date": ["14/03/2024"], "Time": ["9:00"]})).time == [
-        NINE_O_CLOCK
-    ]
-    frame = pd.DataFrame({"text": ["a", "b"], "time": ["24-03-14 09:00", "24-03-15 09:00"]})
-    with pytest.raises(UserError, match="year_first"):
-        cells(frame)
-    assert cells(frame, date_order="year_first").time.tolist() == [NINE_O_CLOCK, NINE_O_CLOCK + 86_400]
-
-
 def test_the_hint_for_a_text_file_of_posts_and_labels_leaves_the_labels_out(tmp_path, tag):
     file = written(tmp_path, "a.txt", "my flight is late;sad\nthank you all, really;glad\nno bag;sad\n")
     assert tag(file, *hints(tag.refusal(file))[0])["1"].tolist()[:2] == [
         "my flight is late",
         "thank you all, really",
     ]
-
-
-def test_skipping_every_row_is_refused(tmp_path):
-    with pytest.raises(UserError, match="Every row"):
-        cells(written(tmp_path, "a.csv", "id,text\na,b,c\n"), skip_bad_rows=True)

@@ -124,6 +124,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     timelines(600).to_csv(tmp_path / "posts.csv", index=False)
     # So slow a learner is still improving when it is killed: the best weights come from after the resume.
     slow = {"train.epochs": 60, "train.patience": 60, "train.dropout": 0.2, "train.learning_rate": 1e-4}
+    slow |= {"encoder.name": "average", "loss.name": "cross_entropy"}
     killed = tmp_path / "killed"
     command = [
         sys.executable,

@@ -34,8 +34,8 @@ def cohen_kappa(pairs: Sequence[tuple[str, str]]) -> float:
     """NaN where chance alone gives full agreement."""
     first, second = (Counter(pair[side] for pair in pairs) for side in (0, 1))
     chance = sum(count * second[label] for label, count in first.items())
-    room = len(pairs) ** 2 - chance
-    return (len(pairs) * sum(one == other for one, other in pairs) - chance) / room if room else math.nan
+    most = len(pairs) ** 2 - chance
+    return (len(pairs) * sum(one == other for one, other in pairs) - chance) / most if most else math.nan
 
 
 def agree(

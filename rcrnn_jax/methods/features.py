@@ -62,12 +62,12 @@ class Featurizer:
         if self.unit != "vectors":
             return self.weigh(_COUNTERS[self.unit](words, _longest(self.config, self.unit), self.known)[0])
         found = self.known.get_indexer(word_hashes(words.distinct))[words.ids]
-        slots = CONCATENATED_WORDS if self.config.indexing.compose == "concatenate" else 1
-        place = words.places * (slots > 1)
-        kept = (found >= 0) & (place < slots)
+        places = CONCATENATED_WORDS if self.config.indexing.compose == "concatenate" else 1
+        place = words.places * (places > 1)
+        kept = (found >= 0) & (place < places)
         cells = words.owners[kept], (place * len(self.known) + found)[kept]
         return sparse.csr_matrix(
-            (np.ones(kept.sum(), "f4"), cells), (len(words.lengths), slots * len(self.known))
+            (np.ones(kept.sum(), "f4"), cells), (len(words.lengths), places * len(self.known))
         )
 
     def times(self, kernel: np.ndarray, words: Words) -> np.ndarray:
@@ -166,16 +166,16 @@ class FeatureFitter:
         known, table = random_indexing(every, self._background, settings.dim, self.config.vectors.keep, seed)
         features = Featurizer("vectors", self.config, pd.Index(word_hashes(known)), np.zeros(0, np.float32))
         chosen = features(words[self._train])
-        slots = [chosen[:, first : first + len(known)] for first in range(0, chosen.shape[1], len(known))]
+        places = [chosen[:, first : first + len(known)] for first in range(0, chosen.shape[1], len(known))]
         filled = np.count_nonzero(table, 1)
-        if sum(np.minimum(slot @ filled, settings.dim).sum() for slot in slots) > _MOST_VALUES:
+        if sum(np.minimum(each @ filled, settings.dim).sum() for each in places) > _MOST_VALUES:
             raise UserError("These posts' vectors would need over 8 GB to train on. Lower indexing.dim.")
-        train = sparse.hstack([sparse.csr_matrix(slot @ table) for slot in slots], "csr")
+        train = sparse.hstack([sparse.csr_matrix(each @ table) for each in places], "csr")
         scale = np.sqrt(train.shape[0] / max(train.data @ train.data, 1e-12))  # a typical post gets length 1
         train.data *= scale
 
         def fold_in(kernel: np.ndarray) -> np.ndarray:
-            return np.concatenate([table @ (scale * part) for part in np.split(kernel, len(slots))])
+            return np.concatenate([table @ (scale * part) for part in np.split(kernel, len(places))])
 
         return Fitted(features, train, {name: features(words[r]) for name, r in self._rows.items()}, fold_in)
 

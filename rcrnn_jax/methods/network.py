@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import DEFAULTS
+from rcrnn_jax.config_keys import DEFAULTS
 from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.data.posts import Posts

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import DEFAULTS
+from rcrnn_jax.config_keys import DEFAULTS
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import import_named

@@ -13,7 +13,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import ConfigLike, call_config_file, checked, flatten
+from rcrnn_jax.config import ConfigLike, call_config_file, flatten
+from rcrnn_jax.config_keys import checked
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.presets import DEFAULT_PRESET, PRESETS
 

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from rcrnn_jax.config import changed, checked, flatten, from_settings, reading_settings, without_paths
+from rcrnn_jax.config import changed, flatten, from_settings, reading_settings, without_paths
+from rcrnn_jax.config_keys import checked
 from rcrnn_jax.data.labels import Classes, label_type
 from rcrnn_jax.data.loader import Loaded, load_posts, open_chunks, open_table
 from rcrnn_jax.data.scored import posts_to_score
