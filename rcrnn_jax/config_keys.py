@@ -39,6 +39,7 @@ DEFAULTS: dict[str, Any] = {
     "text.link": "URL",
     "text.mention": "USER",
     "text.max_words": 256,
+    "text.prefix": "",
     "vectors.source": "sentence-transformers/all-MiniLM-L6-v2",
     "vectors.dim": 100,
     "vectors.keep": 50_000,

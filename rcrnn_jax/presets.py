@@ -60,6 +60,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "ensemble.thresholds": True,
     },
     "best": {
+        "text.prefix": "auto",
         "vectors.source": "intfloat/e5-small-v2",
         "encoder.name": "transformer",
         "encoder.rate": 0.15,

@@ -44,15 +44,15 @@ def version_line() -> str:
     return f"rcrnn_jax {_version('rcrnn_jax')} (source {source_fingerprint()})"
 
 
-def record(hardware: Mapping[str, str]) -> Record:
-    """`hardware` is the device and the precision that a method will use."""
+def record(environment: Mapping[str, str]) -> Record:
+    """`environment` is what `Method.environment` gives."""
     program, *words = sys.argv or [""]
     name = "rcrnn" if Path(program).parts[-2:] == (_PACKAGE.name, "__main__.py") else Path(program).name
     return {
         "version": _version("rcrnn_jax"),
         "source": source_fingerprint(),
         "libraries": {"python": platform.python_version(), **{each: _version(each) for each in _LIBRARIES}},
-        **hardware,
+        **environment,
         "command": shlex.join([name or "python", *words]),
     }
 

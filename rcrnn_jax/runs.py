@@ -125,7 +125,7 @@ def train_on(
         config.data.folds = dataset.folds.count
     method = find_method(config.method)(config, dataset)
     method.suit_language()
-    identity, record = identify(config, method), provenance.record(method.hardware(config))
+    identity, record = identify(config, method), provenance.record(method.environment(config))
     with exclusively(folder.path) if folder else nullcontext():
         if folder:
             folder.claim(identity, record["source"], old_results)

@@ -53,7 +53,7 @@ def tiny_config(overrides=None):
     return rcrnn_jax.get_config("best", settings | {"sequence.hidden": 4} | (overrides or {}))
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
+@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta", "modernbert"])
 def test_packed_posts_give_the_states_of_transformers(family):
     posts, table, expected = encoded_posts(MODELS / family)
     found = jax.jit(partial(encode, read_pretrained(str(MODELS / family), 32)))(table, posts)
@@ -95,6 +95,26 @@ def test_older_names_of_the_norms_weights_are_read(tmp_path):
     )
 
 
+def changed_copy(family, folder, change):
+    folder = shutil.copytree(MODELS / family, folder)
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | change))
+    return str(folder)
+
+
+def test_modernbert_configs_of_transformers_4_mean_the_same(tmp_path):
+    older = {"layer_types": None, "rope_parameters": None, "global_rope_theta": 16e4, "local_rope_theta": 1e4}
+    found = read_architecture(changed_copy("modernbert", tmp_path / "model", older), 32)
+    assert found == read_architecture(str(MODELS / "modernbert"), 32)
+    assert found.rotary == ((16e4, 32), (1e4, 3), (16e4, 32))
+
+
+def test_the_prefix_stands_between_the_first_mark_and_the_post():
+    vocabulary = Vocabulary(tokenizer=read_word_table(str(MODELS / "bert"))[0], prefix="weather w1 ")
+    posts = TextEncoder(Cleaner("", ""), vocabulary, 6, framed=True)(["want w0 w1", "", "w0"])
+    assert posts.ids.tolist() == [1, 7, 9, 6, 8, 3, 1, 7, 9, 3, 1, 7, 9, 8, 3]
+    assert posts.lengths.tolist() == [6, 4, 5]
+
+
 def test_a_long_post_keeps_its_end_mark():
     tokenizer, _ = read_word_table(str(MODELS / "bert"))
     posts = TextEncoder(Cleaner("", ""), Vocabulary(tokenizer=tokenizer), 4, framed=True)(
@@ -104,7 +124,8 @@ def test_a_long_post_keeps_its_end_mark():
 
 
 def test_best_learns_and_tags_without_its_source(tmp_path):
-    source = shutil.copytree(MODELS / "roberta", tmp_path / "source")
+    source = shutil.copytree(MODELS / "modernbert", tmp_path / "source")
+    (source / "config_sentence_transformers.json").write_text('{"prompts": {"classification": "w9 "}}')
     settings = {"train.learning_rate": 0.01, "encoder.rate": 0.01, "train.epochs": 12, "ensemble.svm": 0}
     trained = rcrnn_jax.train(
         timelines(), tiny_config(settings | {"vectors.source": str(source)}), tmp_path / "run"
@@ -113,6 +134,7 @@ def test_best_learns_and_tags_without_its_source(tmp_path):
     loaded = rcrnn_jax.load(tmp_path / "run")
     assert loaded.evaluate(timelines()) == trained.metrics["test"]
     assert trained.metrics["test"]["macro_f1"] > 70
+    assert loaded.model.members[0].model.text(["w0"]).ids.tolist() == [1, 17, 8, 3]
     backward = timelines()[::-1]
     np.testing.assert_allclose(scores(loaded, backward)[::-1], scores(trained, timelines()), atol=1e-5)
 
@@ -133,12 +155,13 @@ def test_a_sweep_starts_every_run_from_the_pretrained_weights(tmp_path):
         ({"text.max_words": 33}, {}, "reads at most 32 tokens"),
         ({"text.max_words": 2}, {}, "text.max_words"),
         ({}, {"model_type": "gpt2"}, "of type 'gpt2'"),
-        ({}, {"position_embedding_type": "relative_key"}, "reads plain bert"),
+        ({}, {"position_embedding_type": "relative_key"}, "it has position_embedding_type 'relative_key'"),
+        ({}, {"hidden_act": "relu"}, "it has hidden_act 'relu'"),
+        ({}, {"auto_map": {"AutoModel": "own.Model"}}, "it has auto_map"),
         ({}, {"num_hidden_layers": 3}, "lack 'encoder.layer.2"),
     ],
 )
 def test_models_that_would_be_misread_are_refused(settings, change, message, tmp_path):
-    folder = shutil.copytree(MODELS / "roberta", tmp_path / "model")
-    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | change))
+    folder = changed_copy("roberta", tmp_path / "model", change)
     with pytest.raises(UserError, match=message):
-        rcrnn_jax.train(timelines(), tiny_config({"vectors.source": str(folder)} | settings))
+        rcrnn_jax.train(timelines(), tiny_config({"vectors.source": folder} | settings))

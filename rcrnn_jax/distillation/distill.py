@@ -69,7 +69,7 @@ def distill(
         with exclusively(folder.path):
             inputs = {"teacher": teacher.fingerprint, "data": transfer_set.fingerprint}
             identity = {"settings": effective_settings(config), "inputs": inputs}
-            record = provenance.record(find_method(config.method).hardware(config))
+            record = provenance.record(find_method(config.method).environment(config))
             folder.claim(identity, record["source"], old_results)
             if not folder.is_finished:
                 folder.begin(identity, record)

@@ -130,8 +130,8 @@ class Method(ABC):
         """Refuses a config that would train but give wrong results."""
 
     @staticmethod
-    def hardware(config: ConfigDict) -> dict[str, str]:
-        """The device that it will fit on, and in which precision."""
+    def environment(config: ConfigDict) -> dict[str, str]:
+        """The device that it will fit on, its precision, and the commit of any pretrained model."""
         return {"device": cpu_name(), "precision": "float64"}
 
     def suit_language(self) -> None:  # noqa: B027

@@ -28,6 +28,7 @@ from rcrnn_jax.models.scoring import Weights, scorer_of
 from rcrnn_jax.presets import MULTILINGUAL_VECTORS
 from rcrnn_jax.runtime import cpu_name
 from rcrnn_jax.text.coverage import OtherLanguage
+from rcrnn_jax.text.hub import pinned_name
 from rcrnn_jax.text.sources import build_vocabulary, is_hub_model
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.vocabulary import TextEncoder, Vocabulary
@@ -76,6 +77,7 @@ class NetworkMethod(Method):
             "sequence.max_posts": sequence is None
             or (sequence.reads_context and not issubclass(sequence, Recurrent)),
             "loss.class_weights": True,
+            "text.prefix": getattr(catalogue.built_in(config, "encoder"), "framed", False),
         }
         if key in conditions:
             return conditions[key]
@@ -84,10 +86,13 @@ class NetworkMethod(Method):
         return section not in ("linear", "indexing")
 
     @staticmethod
-    def hardware(config: ConfigDict) -> dict[str, str]:
+    def environment(config: ConfigDict) -> dict[str, str]:
         device = jax.local_devices()[0]
         name = cpu_name() if device.platform == "cpu" else device.device_kind
-        return {"device": name, "precision": precision(config).name}
+        pinned = is_hub_model(config.vectors.source) and pinned_name(config.vectors.source)
+        return {"device": name, "precision": precision(config).name} | (
+            {"pretrained": pinned} if pinned else {}
+        )
 
     def suit_language(self) -> None:
         try:
@@ -165,12 +170,13 @@ class NetworkMethod(Method):
     def _text(self) -> TextEncoder:
         """Made once for all the groups that read the same text in the same way."""
         config, dataset, splits = self.config, self.dataset, self.dataset.splits
-        reading = config.text.to_dict(), config.vectors.to_dict()
+        prefix = config.text.prefix if self.uses("text.prefix", config) else ""
+        reading = config.text.to_dict(), config.vectors.to_dict(), prefix
 
         def new_vocabulary() -> Vocabulary:
             cleaner = Cleaner(config.text.link, config.text.mention)
             dev = splits["dev"].text if "dev" in splits else ()
-            return build_vocabulary(config.vectors, cleaner, splits["train"].text, dev)
+            return build_vocabulary(config.vectors, cleaner, splits["train"].text, dev, prefix)
 
         # A hub model's vocabulary owes nothing to the posts, so folds can share it.
         owner = dataset.whole if is_hub_model(config.vectors.source) else dataset

@@ -1,11 +1,13 @@
-"""A BERT, RoBERTa or XLM-R encoder on packed posts. Only attention ever sees padding."""
+"""A BERT, RoBERTa, XLM-R or ModernBERT encoder on packed posts. Only attention ever sees padding."""
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float
 from ml_collections import ConfigDict
@@ -32,7 +34,7 @@ class Transformer(Encoder):
     @classmethod
     def fields_for(cls, config: ConfigDict, classes: int, saved: Mapping[str, Any] | None) -> dict[str, Any]:
         if saved:
-            return {"architecture": Architecture(**saved["transformer"])}
+            return {"architecture": Architecture.of(saved["transformer"])}
         return {"architecture": read_architecture(config.vectors.source, config.text.max_words)}
 
     @nn.nowrap
@@ -57,6 +59,11 @@ class Transformer(Encoder):
     @nn.compact
     def states(self, features: Array, posts: Packed) -> Float[Array, "positions dim"]:
         sizes, words = self.architecture, posts.at_positions(features)
+        if sizes.rotary:
+            states = nn.LayerNorm(sizes.epsilon, use_bias=False, name="norm")(words)
+            for index in range(sizes.layers):
+                states = _ModernLayer(sizes, self.dtype, index, name=f"layer_{index}")(states, posts)
+            return nn.LayerNorm(sizes.epsilon, use_bias=False, name="final_norm")(states)
         table = self.param("positions", nn.initializers.zeros, (sizes.positions, words.shape[1]))
         states = nn.LayerNorm(sizes.epsilon, name="norm")(
             words + rows(table, jnp.minimum(posts.places, sizes.positions - 1))
@@ -70,24 +77,68 @@ class _Layer(nn.Module):
     sizes: Architecture
     dtype: Any
 
+    biased: ClassVar[bool] = True
+
     @nn.compact
     def __call__(self, states: Float[Array, "positions dim"], posts: Packed) -> Array:
         dim, epsilon = states.shape[1], self.sizes.epsilon
-        mixed = posts.within_posts(self._attend, self._dense("query_key_value", 3 * dim, states))
+        attend = partial(_attend, self.sizes.heads, None)
+        mixed = posts.within_posts(attend, self._dense("query_key_value", 3 * dim, states))
         states = nn.LayerNorm(epsilon, name="attention_norm")(states + self._dense("attention", dim, mixed))
         inner = _gelu(self._dense("inner", self.sizes.inner, states))
         return nn.LayerNorm(epsilon, name="output_norm")(states + self._dense("output", dim, inner))
 
     def _dense(self, name: str, size: int, inputs: Array) -> Array:
         kernel = self.param(f"{name}_kernel", nn.initializers.zeros, (inputs.shape[1], size))
-        bias = self.param(f"{name}_bias", nn.initializers.zeros, (size,))
-        return product(self.dtype, inputs, kernel) + bias
+        outputs = product(self.dtype, inputs, kernel)
+        return (
+            outputs + self.param(f"{name}_bias", nn.initializers.zeros, (size,)) if self.biased else outputs
+        )
 
-    def _attend(self, words: Float[Array, "posts words 3*dim"], mask: Bool[Array, "posts words"]) -> Array:
-        query, key, value = words.reshape(*mask.shape, 3, self.sizes.heads, -1).transpose(2, 0, 3, 1, 4)
-        affinity = jnp.einsum("phqd,phkd->phqk", query, key) / math.sqrt(query.shape[-1])
-        weights = jax.nn.softmax(jnp.where(mask[:, None, None], affinity, -1e30))
-        return jnp.einsum("phqk,phkd->pqhd", weights, value).reshape(*mask.shape, -1)
+
+class _ModernLayer(_Layer):
+    """Warner et al. 2024: norms before each step, rotary positions, a gated feed-forward step, no biases."""
+
+    index: int
+
+    biased: ClassVar[bool] = False
+
+    @nn.compact
+    def __call__(self, states: Float[Array, "positions dim"], posts: Packed) -> Array:
+        dim, norm = states.shape[1], partial(nn.LayerNorm, self.sizes.epsilon, use_bias=False)
+        normed = norm(name="attention_norm")(states) if self.index else states
+        attend = partial(_attend, self.sizes.heads, self.sizes.rotary[self.index])
+        mixed = posts.within_posts(attend, self._dense("query_key_value", 3 * dim, normed))
+        states += self._dense("attention", dim, mixed)
+        inner = self._dense("inner", 2 * self.sizes.inner, norm(name="inner_norm")(states))
+        values, gates = jnp.split(inner, 2, -1)
+        return states + self._dense("output", dim, _gelu(values) * gates)
+
+
+def _attend(
+    heads: int,
+    rotary: tuple[float, int] | None,
+    words: Float[Array, "posts words 3*dim"],
+    mask: Bool[Array, "posts words"],
+) -> Array:
+    query, key, value = words.reshape(*mask.shape, 3, heads, -1).transpose(2, 0, 3, 1, 4)
+    visible = mask[:, None, None]
+    if rotary:
+        (base, reach), places = rotary, np.arange(mask.shape[1])
+        query, key = _rotated(query, base), _rotated(key, base)
+        visible &= abs(places[:, None] - places) <= reach
+    affinity = jnp.einsum("phqd,phkd->phqk", query, key) / math.sqrt(query.shape[-1])
+    weights = jax.nn.softmax(jnp.where(visible, affinity, -1e30))
+    return jnp.einsum("phqk,phkd->pqhd", weights, value).reshape(*mask.shape, -1)
+
+
+def _rotated(vectors: Float[Array, "*heads words size"], base: float) -> Array:
+    """Turns each pair of entries by an angle that grows with the word's place (Su et al. 2021)."""
+    words, size = vectors.shape[-2:]
+    angles = np.arange(words)[:, None] * base ** -(np.arange(0, size, 2) / size)
+    cos, sin = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
+    first, second = jnp.split(vectors, 2, -1)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], -1)
 
 
 def _gelu(x: Array) -> Array:

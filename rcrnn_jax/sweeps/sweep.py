@@ -83,7 +83,7 @@ def _fit(group: RunGroup, folder: SweepFolder, hardware: Hardware, tracking: Tra
         Job(run.config, run.name, folder.run(run.id).checkpoint, partial(on_epoch, run)): run
         for run in group.runs
     }
-    record = provenance.record(group.method.hardware(group.method.config))
+    record = provenance.record(group.method.environment(group.method.config))
     for run in group.runs:
         folder.run(run.id).check(run.identity)
         folder.run(run.id).begin(run.identity, record)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
+from rcrnn_jax.console import log
 from rcrnn_jax.data.scripts import UNSPACED_LETTER, apart
 from rcrnn_jax.errors import UserError, import_extra
 from rcrnn_jax.files import names_a_file
@@ -27,7 +28,7 @@ def is_hub_model(source: str) -> bool:
 
 
 def build_vocabulary(
-    settings: ConfigDict, cleaner: Cleaner, train: Collection[str], dev: Collection[str]
+    settings: ConfigDict, cleaner: Cleaner, train: Collection[str], dev: Collection[str], prefix: str = ""
 ) -> Vocabulary:
     """`settings` is config.vectors. Test posts have no say in a vocabulary."""
     source, path = settings.source, Path(settings.source).expanduser()
@@ -51,10 +52,12 @@ def build_vocabulary(
             "--config.vectors.source."
         )
     else:
-        from rcrnn_jax.text.hub import read_word_table
+        from rcrnn_jax.text.hub import own_prefix, read_word_table
 
         tokenizer, table = read_word_table(source)
-        vocabulary = Vocabulary(tokenizer=tokenizer, vectors=np.pad(table, ((1, 0), (0, 0))))
+        if prefix == "auto" and (prefix := own_prefix(source)):
+            log.info(f"The transformer reads each post after its own prefix, '{prefix}' (text.prefix).")
+        vocabulary = Vocabulary(tokenizer=tokenizer, vectors=np.pad(table, ((1, 0), (0, 0))), prefix=prefix)
     placeholders = (cleaner.link, cleaner.mention)
     lettered = {
         word: n for word, n in counts.items() if any(map(str.isalpha, word)) and word not in placeholders

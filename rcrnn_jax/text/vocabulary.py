@@ -30,13 +30,16 @@ class Vocabulary:
     tokenizer: str | None = None  # a tokenizer.json; its id 0 is our id 1
     vectors: np.ndarray | None = None  # None: the network trains its own
     by_letter: bool = False  # whether it reads a script without spaces a letter at a time
+    prefix: str = ""  # what a transformer reads before each post
 
     def __len__(self) -> int:
         return 1 + len(self.words) if self.vectors is None else len(self.vectors)
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(list(self.words), self.tokenizer, self.vectors, *[True] * self.by_letter)
+        return digest(
+            list(self.words), self.tokenizer, self.vectors, *filter(None, (self.by_letter, self.prefix))
+        )
 
     @cached_property
     def lookup(self) -> Lookup:
@@ -55,11 +58,11 @@ class Vocabulary:
         )
 
     @cached_property
-    def frame(self) -> tuple[int, int]:
-        """The ids that a transformer expects before and after a post, as of [CLS] and [SEP]."""
+    def frame(self) -> list[int]:
+        """The ids that a transformer expects around a post: [CLS] and the prefix before, [SEP] after."""
         if self.tokenizer is None:
             raise UserError("The transformer encoder needs a Hugging Face model as vectors.source.")
-        return self._subwords.frame()
+        return self._subwords.frame(self.prefix)
 
     @cached_property
     def _subwords(self) -> "_Subwords":
@@ -67,7 +70,8 @@ class Vocabulary:
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
-        entries = {"words": list(self.words), "tokenizer": self.tokenizer, "by_letter": self.by_letter}
+        entries: dict[str, Any] = {"words": list(self.words), "tokenizer": self.tokenizer}
+        entries |= {"by_letter": self.by_letter, "prefix": self.prefix}
         (folder / "vocabulary.json").write_text(json.dumps(entries), encoding="ascii")
         write_arrays(
             folder / "vectors.safetensors", {} if self.vectors is None else {"vectors": self.vectors}
@@ -76,9 +80,7 @@ class Vocabulary:
     @staticmethod
     def load(folder: Path) -> "Vocabulary":
         entries, arrays = read_json(folder / "vocabulary.json"), read_arrays(folder / "vectors.safetensors")
-        return Vocabulary(
-            entries["words"], entries["tokenizer"], arrays.get("vectors"), entries.get("by_letter", False)
-        )
+        return Vocabulary(**entries, vectors=arrays.get("vectors"))
 
 
 def _word_lookup(words: Sequence[str]) -> Lookup:
@@ -105,10 +107,10 @@ class _Subwords:
     def spell(self, ids: list[int]) -> str:
         return self._tokenizer.decode([i - 1 for i in ids])
 
-    def frame(self) -> tuple[int, int]:
-        if len(ids := self._tokenizer.encode("", add_special_tokens=True).ids) != 2:
+    def frame(self, prefix: str) -> list[int]:
+        if len(self._tokenizer.encode("", add_special_tokens=True).ids) != 2:
             raise UserError("That tokenizer.json marks no start and end of a text. Change vectors.source.")
-        return ids[0] + 1, ids[1] + 1
+        return [i + 1 for i in self._tokenizer.encode(prefix.rstrip(), add_special_tokens=True).ids]
 
 
 class TextEncoder:
@@ -126,10 +128,10 @@ class TextEncoder:
         bag: bool = False,
     ) -> None:
         self.vocabulary, self.max_words, self._bag = vocabulary, max_words, bag
-        self._frame = vocabulary.frame if framed else ()
+        self._frame = vocabulary.frame if framed else []
         if max_words <= len(self._frame):
             raise UserError(
-                "text.max_words leaves no capacity beside the marks of a post's start and end. Raise it."
+                "text.max_words leaves no room beside the prefix and the marks of a post's ends. Raise it."
             )
         self._chunk_ids = Memo(
             lambda chunks: [
@@ -150,5 +152,6 @@ class TextEncoder:
             posts = posts.only(posts.places < capacity)
         if not self._frame:
             return posts
-        ends = np.stack([posts.offsets, posts.offsets + posts.lengths], 1).ravel()
-        return Encoded(np.insert(posts.ids, ends, np.tile(self._frame, len(texts))), posts.lengths + 2)
+        places = np.column_stack([*[posts.offsets] * (len(self._frame) - 1), posts.offsets + posts.lengths])
+        ids = np.insert(posts.ids, places.ravel(), np.tile(self._frame, len(texts)))
+        return Encoded(ids, posts.lengths + len(self._frame))
