@@ -26,7 +26,7 @@ READING_KEYS = (
     "data.several_labels",
 )
 PLACE_KEYS = ("vectors.source", "indexing.background", "linear.tagger")  # these may name a file
-_NO_ENSEMBLE = {key: value for key, value in DEFAULTS.items() if key.startswith("ensemble.")}
+_NO_ENSEMBLE = {key: value for key, value in DEFAULTS.items() if key.startswith(("ensemble.", "adapt"))}
 PART_KEYS = ("encoder.name", "sequence.name", "loss.name")  # a built-in part's name, or FILE.py:NAME
 NO_INPUTS: dict[str, Any] = {"data.context": (), "data.features": (), "data.columns.speaker": None}
 
@@ -52,6 +52,10 @@ def override(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
     for key in (key for key in PART_KEYS if ":" in base.get(key, "") and ":" not in changes.get(key, ":")):
         options = key.replace(".name", ".options")  # those of a user's part are not for a built-in one
         settings[options] = changes.get(options, "{}")
+    if "adapt" not in changes:  # a value that is asked for stays as it is
+        settings["adapt"] = tuple(
+            key for key in checked("adapt", settings.get("adapt", ())) if key not in changes
+        )
     # Either of the speaker's two keys can take it away.
     context = checked("data.context", settings.get("data.context", ()))
     if changes.get("data.columns.speaker") == "" and "data.context" not in changes:

@@ -17,6 +17,7 @@ DEFAULTS: dict[str, Any] = {
     "method": "network",
     "measure": "macro_f1",
     "seed": 0,
+    "adapt": (),
     **{f"data.columns.{role}": None for role in COLUMN_ROLES},
     "data.header": None,
     "data.encoding": None,
@@ -94,7 +95,10 @@ DEFAULTS: dict[str, Any] = {
     "ensemble.thresholds": False,
 }
 
-_CONTEXT = ("speaker", "gap", "position")
+_SUBSETS = {
+    "adapt": ("ensemble.svm", "train.window"),
+    "data.context": ("speaker", "gap", "position"),
+}
 OPTION = re.compile(r"((?:encoder|sequence|loss)\.options)\.(\w+)")  # one entry of a JSON object
 _CHOICES = {
     "method": ("network", "linear", "guess"),
@@ -151,8 +155,8 @@ def checked(key: str, value: Any) -> Any:
         return _json_object(key, value)
     if value is None and default is None:
         return None
-    if key == "data.context":
-        return tuple(sorted({_choice(key, item, _CONTEXT) for item in _items(value)}))
+    if key in _SUBSETS:
+        return tuple(sorted({_choice(key, item, _SUBSETS[key]) for item in _items(value)}))
     if key in ("data.leave_out", "data.keep_labels", "data.features"):
         return tuple(sorted(set(map(str, _items(value)))))
     if key == "data.encoding":

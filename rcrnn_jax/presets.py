@@ -5,6 +5,7 @@ from typing import Any
 ENGLISH_VECTORS = ("sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2")  # of the presets
 MULTILINGUAL_VECTORS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _PAPER_DATA: dict[str, Any] = {"data.max_none_share": 0.85, "data.leave_out_awareness": True}
+_ADAPTED = ("ensemble.svm", "train.window")
 _BIGRAMS: dict[str, Any] = {
     "method": "linear",
     "linear.ngrams": 2,
@@ -41,6 +42,7 @@ _BELIEF: dict[str, Any] = {
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": _PAPER_DATA,
     "fast": {
+        "adapt": _ADAPTED,
         "encoder.filters": 150,
         "encoder.widths": (1, 2, 3),
         "encoder.pool": 1,
@@ -60,6 +62,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "ensemble.thresholds": True,
     },
     "best": {
+        "adapt": _ADAPTED,
         "text.prefix": "auto",
         "vectors.source": "intfloat/e5-small-v2",
         "encoder.name": "transformer",
@@ -107,6 +110,7 @@ DEFAULT_PRESET = "fast"
 # How a distilled model differs from `fast`. Its posts are many and already noised, and the teacher's scores
 # already weigh the classes.
 STUDENT: dict[str, Any] = {
+    "adapt": ("train.window",),
     "encoder.filters": 128,  # a multiple of the CPU's vector width, and so a quarter faster
     "loss.class_weights": 0.0,
     "train.epochs": 3,

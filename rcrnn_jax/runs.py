@@ -33,7 +33,7 @@ def matters(key: str, config: ConfigDict) -> bool:
     """Whether the key's value can change this config's result."""
     if key in _SHOWN_BY_DATA:
         return False
-    if key in ("method", "measure") or key.startswith(("data.", "ensemble.")):
+    if key in ("method", "measure", "adapt") or key.startswith(("data.", "ensemble.")):
         return key != "ensemble.seeds" or matters("seed", config)
     return find_method(config.method).uses(key, config)
 
@@ -135,7 +135,7 @@ def train_on(
         method.check(config)
         if folder:
             folder.begin(identity, record)
-        if config.ensemble.svm:
+        if config.ensemble.svm and "ensemble.svm" not in config.adapt:
             log.info("The model's scores include the strong SVM's vote (ensemble.svm).")
         fit = fit_one(method, folder, hardware, tracking=tracking)
         tagger = make_tagger(fit, dataset)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SMALL, run_command, scores, timelines
+from helpers import SMALL, run_command, scores, small_config, timelines
 from scipy import special
 
 import rcrnn_jax
@@ -44,7 +44,7 @@ def asked(monkeypatch):
 
 def taught(teacher, data, folder, minutes=1.0):
     tagger = rcrnn_jax.load(teacher)
-    transfer_set = gather(tagger, Sources(data, None), None, {}, 4)
+    transfer_set = gather(tagger, Sources(data, None), None, {}, small_config())
     return transfer_set, parts.teach(tagger, transfer_set.pool, transfer_set.learned, folder, minutes)
 
 
@@ -69,7 +69,9 @@ def test_no_word_of_a_dev_or_test_post_is_ever_taught(teacher, tmp_path, dropped
 def test_posts_that_the_teacher_learned_are_not_scored(teacher):
     posts = labelled()
     posts["split"] = posts["split"].mask(posts["user"].isin(["u0", "u1"]), "test")
-    evaluation_set = gather(rcrnn_jax.load(teacher), Sources(posts, None), None, {}, 4).evaluation_set
+    evaluation_set = gather(
+        rcrnn_jax.load(teacher), Sources(posts, None), None, {}, small_config()
+    ).evaluation_set
     assert [label == "" for label in evaluation_set.label] == [
         user in ("u0", "u1") for user in evaluation_set.user
     ]
@@ -148,3 +150,18 @@ def test_without_new_labels_a_student_imitates_the_scores_and_the_confidence():
 def test_a_table_of_held_out_posts_alone_is_refused(teacher):
     with pytest.raises(rcrnn_jax.UserError, match="Only 0 posts lie outside dev and test"):
         rcrnn_jax.distill(rcrnn_jax.load(teacher), labelled().query("split == 'test'")[["text"]])
+
+
+def test_a_student_is_taught_timelines_as_long_as_its_teachers():
+    frame = (
+        labelled()
+        .drop(columns="time")
+        .assign(user=lambda posts: posts["split"] + (posts.index // 60).astype(str))
+    )
+    teacher, sources = rcrnn_jax.train(frame, small_config()), Sources(frame, None)
+    fixed, adapted = (
+        gather(teacher, sources, None, {}, small_config({"adapt": keys})).pool
+        for keys in ("", "train.window")
+    )
+    assert np.bincount(fixed.timeline).max() == 4
+    assert np.bincount(adapted.timeline).max() > 12

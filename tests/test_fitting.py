@@ -92,7 +92,14 @@ def test_an_ensemble_is_its_members_mean_plus_the_svms_vote_and_the_offsets(tmp_
     [
         get_config("strong_svm", {"ensemble.thresholds": True, "data.folds": 3}),
         small_config({"train.epochs": 6, "train.patience": 2}),
-        small_config({"loss.name": "cross_entropy", "ensemble.svm": 1, "ensemble.thresholds": True}),
+        small_config(
+            {
+                "loss.name": "cross_entropy",
+                "ensemble.svm": 1,
+                "ensemble.thresholds": True,
+                "adapt": "ensemble.svm",
+            }
+        ),
         get_config("guess"),
     ],
     ids=["folds", "early stopping", "vote and thresholds", "guess"],

@@ -15,6 +15,8 @@ from rcrnn_jax.data.labels import label_key
 from rcrnn_jax.data.times import DAY
 from rcrnn_jax.tables.sources import SPLIT_NAMES
 
+_LONGEST_WINDOW = 64
+_UNCUT_SHARE = 0.9  # of the labelled posts
 # Where a post stands in its timeline. A gap is in seconds, and NaN if unknown. A speaker is a hash, or 0.
 CONTEXT = np.dtype(
     [
@@ -84,6 +86,19 @@ def cut_windows(starts: np.ndarray, window: int) -> np.ndarray:
     size = np.repeat(sizes, sizes)
     part = (np.arange(len(starts)) - np.repeat(firsts, sizes)) * -(-size // window) // size
     return starts | (np.diff(part, prepend=0) != 0)
+
+
+def fitted_window(starts: np.ndarray, labelled: np.ndarray, min_steps: int) -> int:
+    """Long enough for most labelled posts' timelines.
+
+    It is shorter where labels are sparse, since a window's other posts cost time too, and where they are too
+    few for `min_steps` windows.
+    """
+    timeline = starts.cumsum() - 1
+    sizes = np.bincount(timeline)
+    density = labelled.sum() / sizes[np.unique(timeline[labelled])].sum()
+    wanted = np.quantile(sizes[timeline[labelled]], _UNCUT_SHARE)
+    return int(min(wanted, _LONGEST_WINDOW * density, labelled.sum() / min_steps))
 
 
 @dataclass(frozen=True)

@@ -57,10 +57,10 @@ def distill(
     teacher, overrides = teacher if isinstance(teacher, Tagger) else load(teacher), flatten(overrides or {})
     reading = {key: value for key, value in overrides.items() if key.startswith("data.")}
     own = {"measure": teacher.config.measure} | _reading_of_text(teacher.config, vectors) | overrides
-    window = get_config("fast", STUDENT | own).train.window
-    transfer_set = gather(teacher, Sources(data, labels), original, reading, window)
+    student_preset = get_config("fast", STUDENT)
+    transfer_set = gather(teacher, Sources(data, labels), original, reading, get_config(student_preset, own))
     own |= flatten(transfer_set.settings, "data.")
-    config = get_config("fast", STUDENT | own)
+    config = get_config(student_preset, own)
     if "dev" not in transfer_set.scored:
         config.ensemble.thresholds, config.train.patience = False, 0
 

@@ -11,7 +11,7 @@ from rcrnn_jax.config import READING_KEYS, changed
 from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset, make_dataset
 from rcrnn_jax.data.labels import UNLABELLED
-from rcrnn_jax.data.posts import Posts, arrange, cut_windows
+from rcrnn_jax.data.posts import Posts, arrange, cut_windows, fitted_window
 from rcrnn_jax.data.seen import Seen, text_hashes
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest
@@ -40,7 +40,11 @@ class TransferSet:
 
 
 def gather(
-    teacher: Tagger, given: Sources, original: Sources | None, overrides: Mapping[str, Any], window: int
+    teacher: Tagger,
+    given: Sources,
+    original: Sources | None,
+    overrides: Mapping[str, Any],
+    student: ConfigDict,
 ) -> TransferSet:
     """The teacher's `original` table is read as well if the `given` one has no labels."""
     settings, posts, dataset = _read(teacher, given, overrides)
@@ -66,6 +70,9 @@ def gather(
     if len(posts) < _FEWEST_POSTS:
         raise UserError(f"Only {len(posts)} posts lie outside dev and test. Give {_FEWEST_POSTS} or more.")
 
+    window = student.train.window
+    if "train.window" in student.adapt and teacher.model.reads_context and learned.any():
+        window = max(window, fitted_window(posts.starts, learned, teacher.config.train.min_steps))
     timeline = cut_windows(posts.starts, window).cumsum() - 1
     draws = np.random.default_rng(0).random(timeline[-1] + 1)
     posts, evaluation_set = replace(posts, timeline=timeline), scored.get("test") or scored.get("dev")

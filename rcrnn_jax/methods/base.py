@@ -120,7 +120,7 @@ class Method(ABC):
     @staticmethod
     @abstractmethod
     def uses(key: str, config: ConfigDict) -> bool:
-        """Whether the key can change this config's result. Not asked of `data`, `ensemble` or `measure`."""
+        """Whether the key can change this config's result. Not asked of the keys that all methods share."""
 
     def fingerprints(self, config: ConfigDict) -> dict[str, str]:
         """For each thing other than the config and the posts that this config's result depends on."""

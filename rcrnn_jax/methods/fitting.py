@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
 from rcrnn_jax.methods.cross_validation import fit_or_cross_validate
 from rcrnn_jax.methods.ensemble import Ensemble, Member, is_ensemble, seed_count
 from rcrnn_jax.methods.thresholds import tune_offsets
+from rcrnn_jax.methods.vote import vote_factor
 
 _SEED_STRIDE = 1_000_003  # so that the ensembles of neighbouring seeds share no member
 
@@ -57,19 +57,42 @@ def _members(job: Job) -> list[Job]:
 
 
 def _ensemble(job: Job, seeds: list[Fit], dataset: Dataset) -> Fit:
-    settings = job.config.ensemble
+    """A fold is scored with the vote and the thresholds that the other folds choose."""
+    weight = _svm_weight(job, seeds, dataset, slice(None))
+    if job.config.ensemble.svm and "ensemble.svm" in job.config.adapt:
+        log.info(
+            f"In {job.name}, held-out posts give the strong SVM's vote a weight of {weight:.2g} (adapt)."
+        )
+    fit = _assembled(job, seeds, dataset, weight, slice(None))
+    if dataset.folds:
+        fold_of = dataset.folds.of(dataset.splits["dev"])
+        for own in (fold_of == fold for fold in range(dataset.folds.count)):
+            others = _assembled(job, seeds, dataset, _svm_weight(job, seeds, dataset, ~own), ~own)
+            fit.scores["dev"][own] = others.scores["dev"][own]
+    return fit
+
+
+def _svm_weight(job: Job, seeds: list[Fit], dataset: Dataset, deciding: np.ndarray | slice) -> float:
+    """`deciding` are the dev posts that have a say, here and below."""
+    weight = job.config.ensemble.svm
+    if not (weight and "ensemble.svm" in job.config.adapt and "dev" in dataset.splits):
+        return weight
+    logits = np.mean([fit.model.logits(fit.scores["dev"]) for fit in seeds if fit.model], 0)
+    vote = weight * strong_svm(dataset).scores["dev"]
+    return weight * vote_factor(logits[deciding], vote[deciding], dataset.targets["dev"][deciding])
+
+
+def _assembled(
+    job: Job, seeds: list[Fit], dataset: Dataset, svm_weight: float, deciding: np.ndarray | slice
+) -> Fit:
     parts = [(f"member-{index + 1}", 1 / len(seeds), fit) for index, fit in enumerate(seeds)]
-    if settings.svm:
-        parts.append(("svm", settings.svm, strong_svm(dataset)))
+    if svm_weight:
+        parts.append(("svm", svm_weight, strong_svm(dataset)))
     members = [Member(name, weight, fit.job.config, fit.model) for name, weight, fit in parts if fit.model]
     ensemble = Ensemble(members, np.zeros(len(dataset.classes.names)))
     votes = {name: ensemble.votes([fit.scores[name] for *_, fit in parts]) for name in seeds[0].scores}
-    tune = partial(tune_offsets, classes=dataset.classes, measure=job.config.measure)
-    if settings.thresholds:
-        ensemble.offsets = tune(votes["dev"], dataset.targets["dev"])
+    if job.config.ensemble.thresholds:
+        gold = dataset.targets["dev"][deciding]
+        ensemble.offsets = tune_offsets(votes["dev"][deciding], gold, dataset.classes, job.config.measure)
     scores = {name: ensemble.decide(each, ensemble.offsets) for name, each in votes.items()}
-    if settings.thresholds and dataset.folds:  # a fold is scored with the thresholds that the others give
-        dev, gold, fold_of = votes["dev"], dataset.targets["dev"], dataset.folds.of(dataset.splits["dev"])
-        for own in (fold_of == fold for fold in range(dataset.folds.count)):
-            scores["dev"][own] = ensemble.decide(dev[own], tune(dev[~own], gold[~own]))
     return Fit(job, ensemble, scores, seeds[0].history)

@@ -13,7 +13,8 @@ from ml_collections import ConfigDict
 from rcrnn_jax.config_keys import DEFAULTS
 from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
-from rcrnn_jax.data.posts import Posts
+from rcrnn_jax.data.labels import UNLABELLED
+from rcrnn_jax.data.posts import Posts, fitted_window
 from rcrnn_jax.evaluation import metrics
 from rcrnn_jax.files import digest
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
@@ -203,9 +204,23 @@ class NetworkMethod(Method):
             key, lambda: {name: self._read(p) for name, p in self.dataset.splits.items()}
         )
 
+    @cached_property
+    def _window(self) -> int:
+        """Folds share that of all their posts, and so their shapes."""
+        train, whole = self.config.train, self.dataset.whole
+        sequence = self._parts(self.config)[0]["sequence"].built
+        if "train.window" not in self.config.adapt or not sequence.reads_context:
+            return train.window
+        window = fitted_window(
+            whole.splits["train"].starts, whole.targets["train"] != UNLABELLED, train.min_steps
+        )
+        if window > train.window:
+            _tell_once(f"The timelines are long, so training reads up to {window} posts at a time (adapt).")
+        return max(window, train.window)
+
     def _training_set(self, dataset: Dataset, posts: Timelines, network: Network) -> TrainingSet:
         train = self.config.train
-        sizes = train.batch_posts, train.window, train.min_steps
+        sizes = train.batch_posts, self._window, train.min_steps
         return TrainingSet(posts, dataset.targets["train"], network, *sizes, dataset.soft_targets)
 
     def workload(self, config: ConfigDict, dropout: bool) -> Workload:

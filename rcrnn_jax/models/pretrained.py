@@ -1,7 +1,7 @@
 """A Hugging Face model's layers, in the names and shapes that `Transformer` gives them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ class Architecture:
 
     @staticmethod
     def of(saved: dict[str, Any]) -> "Architecture":
-        return Architecture(**saved | {"rotary": tuple(map(tuple, saved.get("rotary", ())))})
+        return replace(Architecture(**saved), rotary=tuple(map(tuple, saved.get("rotary", ()))))
 
 
 def read_architecture(source: str, max_words: int) -> Architecture:

@@ -107,7 +107,7 @@ def read_weights(source: str, wanted: Callable[[str], object]) -> dict[str, np.n
     if files[0].name == _SHARDS:
         shards = {shard for name, shard in read_json(files[0])["weight_map"].items() if wanted(name)}
         files = [model_file(source, Path(shard).name) for shard in sorted(shards)]
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     try:
         for file in files:
             with safe_open(file, "numpy") as weights:
