@@ -39,7 +39,7 @@ def local_path(name: str | os.PathLike[str]) -> Path:
 
 def names_a_file(source: str) -> bool:
     """As against a published model's name, or one of ours."""
-    is_published = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w.-]+)?", source) and not Path(source).exists()
+    is_published = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?", source) and not Path(source).exists()
     return not (is_published or source in ("", "random", "word2vec"))
 
 

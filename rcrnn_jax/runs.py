@@ -69,10 +69,12 @@ def make_tagger(
     if fit.model is None:
         raise UserError(divergence(fit))
     splits, classes = dataset.splits, dataset.classes
-    figures = {
+    figures: dict[str, Any] = {
         name: metrics.figures(splits[name].label, scores.argmax(1), classes, scores)
         for name, scores in fit.scores.items()
     }
+    if fit.adapted:
+        figures["adapted"] = fit.adapted
     calibration = calibration or calibrate(fit.model.logits(fit.scores["dev"]), dataset.targets["dev"])
     return Tagger(
         fit.job.config, classes, fit.model, calibration, seen or dataset.seen, figures, dataset.label_type

@@ -79,11 +79,14 @@ def threads(count=150, length=20):
 def test_adapting_learns_long_threads_and_tags_them_in_instalments(tmp_path):
     frame = threads()
     config = small_config(ADAPTING | {"train.epochs": 4, "vectors.keep": 33})
-    assert rcrnn_jax.train(frame, config, tmp_path).metrics["test"]["accuracy"] > 99
+    figures = rcrnn_jax.train(frame, config, tmp_path).metrics
+    assert figures["test"]["accuracy"] > 99
+    assert figures["adapted"]["train.window"] == 20
     fixed = rcrnn_jax.train(frame, get_config(config, {"train.window": 4}))
     assert fixed.metrics["test"]["accuracy"] < 99
 
     tagger, state, early = rcrnn_jax.load(tmp_path), rcrnn_jax.State(), frame.index % 20 < 7
     parts = [tagger.predict(frame[rows], state=state) for rows in (early, ~early)]
+    assert sum(member.weight for member in tagger.model.members[1:]) == figures["adapted"]["ensemble.svm"]
     found = pd.concat(parts).sort_index().filter(like="score_")
     np.testing.assert_allclose(found, scores(tagger, frame), atol=1e-5)

@@ -8,11 +8,13 @@ from types import SimpleNamespace
 import huggingface_hub
 import numpy as np
 import pytest
-from helpers import timelines
+from helpers import dataset, timelines
 from huggingface_hub import constants, errors
 
 import rcrnn_jax
 from rcrnn_jax import UserError
+from rcrnn_jax.methods.network import NetworkMethod
+from rcrnn_jax.runs import identify
 from rcrnn_jax.text.hub import own_prefix, pinned_name, read_word_table
 
 MODELS = Path(__file__).with_name("fixtures") / "transformers"
@@ -89,6 +91,8 @@ def test_a_failed_download_names_its_cause(hub, monkeypatch, error, cause):
     [
         ("multilingual-e5-large", None, "query: "),
         ("e5-small-v2", None, "query: "),
+        ("E5_small-finetuned", None, "query: "),
+        ("multilingual-e5-large-instruct", None, ""),
         ("e5-mistral-7b-instruct", None, ""),
         ("mine", {"prompts": {"query": "Find: "}, "default_prompt_name": None}, ""),
         ("mine", {"prompts": {"query": "Find: "}, "default_prompt_name": "query"}, "Find: "),
@@ -100,3 +104,35 @@ def test_a_models_own_prefix(name, settings, prefix, tmp_path):
     if settings:
         (folder / "config_sentence_transformers.json").write_text(json.dumps(settings))
     assert own_prefix(str(folder)) == prefix
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("tokenizer.json", '{"model": {"voc', "tokenizer.json is not whole"),
+        ("tokenizer.json", json.dumps({"model": {"vocab": list(range(99))}}), "99 tokens, but .* 37 rows"),
+        ("model.safetensors.index.json", '{"weight_map": []}', "no weight_map"),
+        ("model.safetensors.index.json", None, "no model.safetensors or model.safetensors.index.json"),
+        ("model-00002-of-00002.safetensors", None, "no model-00002.* copy it whole"),
+        ("config.json", "[]", "no JSON object"),
+        ("config_sentence_transformers.json", "{", "config_sentence_transformers.json is not whole"),
+    ],
+)
+def test_a_damaged_folder_is_refused_with_its_cause(name, content, message, tmp_path):
+    folder = shutil.copytree(MODELS / "modernbert", tmp_path / "model")
+    if content:
+        (folder / name).write_text(content)
+    else:
+        (folder / name).unlink()
+    config = rcrnn_jax.get_config("best", {"vectors.source": str(folder), "text.max_words": 16})
+    with pytest.raises(UserError, match=message):
+        rcrnn_jax.train(timelines(), config)
+
+
+def test_a_models_config_is_part_of_a_runs_identity(tmp_path):
+    folder = shutil.copytree(MODELS / "bert", tmp_path / "model")
+    config = rcrnn_jax.get_config("best", {"vectors.source": str(folder), "text.max_words": 16})
+    before = identify(config, NetworkMethod(config, dataset(timelines())))
+    settings = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(settings | {"num_attention_heads": 4}))
+    assert identify(config, NetworkMethod(config, dataset(timelines()))) != before

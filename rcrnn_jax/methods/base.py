@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -96,6 +97,7 @@ class Fit:
     scores: dict[str, np.ndarray] = field(default_factory=dict)  # the model's, for dev and test
     history: History = field(default_factory=list)
     divergence: str = ""  # what was not finite, and when
+    adapted: dict[str, Any] = field(default_factory=dict)  # the value that each key of `adapt` was given
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def _svm_weight(job: Job, seeds: list[Fit], dataset: Dataset, deciding: np.ndarr
         return weight
     logits = np.mean([fit.model.logits(fit.scores["dev"]) for fit in seeds if fit.model], 0)
     vote = weight * strong_svm(dataset).scores["dev"]
-    return weight * vote_factor(logits[deciding], vote[deciding], dataset.targets["dev"][deciding])
+    return round(weight * vote_factor(logits[deciding], vote[deciding], dataset.targets["dev"][deciding]), 6)
 
 
 def _assembled(
@@ -95,4 +95,5 @@ def _assembled(
         gold = dataset.targets["dev"][deciding]
         ensemble.offsets = tune_offsets(votes["dev"][deciding], gold, dataset.classes, job.config.measure)
     scores = {name: ensemble.decide(each, ensemble.offsets) for name, each in votes.items()}
-    return Fit(job, ensemble, scores, seeds[0].history)
+    adapted = {"ensemble.svm": svm_weight} if "ensemble.svm" in job.config.adapt else {}
+    return Fit(job, ensemble, scores, seeds[0].history, adapted=seeds[0].adapted | adapted)

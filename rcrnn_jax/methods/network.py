@@ -116,7 +116,9 @@ class NetworkMethod(Method):
             weights = encoder.initial_weights(
                 self.config, self._splits["train"].words, len(self._text.vocabulary)
             )
-            found[self.config.encoder.name] = digest(*jax.tree.leaves(weights))
+            # Runs of format 1, which had no prefix, are stored under their weights alone.
+            details = [encoder.details()] if self.config.text.prefix else []
+            found[self.config.encoder.name] = digest(*jax.tree.leaves(weights), *details)
         return found
 
     def _parts(self, config: ConfigDict) -> tuple[dict[str, _Part], dict[str, str]]:
@@ -295,7 +297,8 @@ class NetworkMethod(Method):
                 job_of[run].config, *shared, weights, loss.none_has_score, work.train.layout.slots > 1
             )
             scores = {name: model.score_timelines(self._splits[name]) for name in self.dataset.held_out}
-            yield Fit(job_of[run], model, scores, run.history)
+            adapted = {"train.window": self._window} if "train.window" in first.adapt else {}
+            yield Fit(job_of[run], model, scores, run.history, adapted=adapted)
 
     def _run(self, job: Job, options: Options, steps: int, encoder: Encoder) -> Run:
         dataset, config, train = self.dataset, job.config, job.config.train

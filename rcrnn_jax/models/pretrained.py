@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from rcrnn_jax.errors import UserError
-from rcrnn_jax.files import read_json
-from rcrnn_jax.text.hub import model_file, read_weights
+from rcrnn_jax.text.hub import read_settings, read_weights
 
 _FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert", "modernbert")
 # Settings under which a model computes something that `Transformer` does not, with the values that are fine.
@@ -63,6 +62,8 @@ def read_architecture(source: str, max_words: int) -> Architecture:
     config, _ = _read_config(source, max_words)
     try:
         sizes = config["num_hidden_layers"], config["num_attention_heads"], config["intermediate_size"]
+        if config["hidden_size"] % config["num_attention_heads"]:
+            raise _unreadable(source, "its num_attention_heads does not divide its hidden_size")
         if config["model_type"] != "modernbert":
             return Architecture(*sizes, max_words, config["layer_norm_eps"])
         return Architecture(*sizes, max_words, config["norm_eps"], _rotary(config, source, max_words))
@@ -104,7 +105,7 @@ def read_layers(source: str, architecture: Architecture) -> dict[str, Any]:
 
 def _read_config(source: str, max_words: int) -> tuple[dict[str, Any], int]:
     """The model's config.json, and the number of a post's first position."""
-    config = read_json(model_file(source, "config.json"))
+    config = read_settings(source, "config.json")
     if (kind := config.get("model_type")) not in _FAMILIES:
         raise _unreadable(source, f"it is of type '{kind}', not {', '.join(_FAMILIES)}")
     # ModernBERT's configs name a kind of position, which its code ignores.

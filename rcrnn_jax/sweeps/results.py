@@ -107,8 +107,9 @@ class Results:
         return pd.DataFrame(rows, columns=list(dict.fromkeys(columns)), dtype=object).astype(types)
 
     def _row(self, line: Line) -> dict[str, Any]:
+        adapted = self.metrics.get(line.run, {}).get("adapted", {})
         return {
-            **{key: _as_typed(value) for key, value in line.settings.items()},
+            **{key: _as_typed(adapted.get(key, value)) for key, value in line.settings.items()},
             **{f"{s}_{name}": self.figure(line, s, name) for name in MEASURES for s in ("dev", "test")},
             "name": self.title(line.cell) + line.name.removeprefix(line.cell),
             "seed": line.seed,
