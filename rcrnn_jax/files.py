@@ -25,6 +25,8 @@ FORMAT_VERSION = 2  # of models, checkpoints, sweeps and carried states
 BUILT_IN_CORPUS = Path(__file__).with_name("data") / "starter.csv"
 GUIDELINE = BUILT_IN_CORPUS.with_name("purchase_guideline.md")
 _PACKERS = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+_MOUNTS = Path("/proc/mounts")
+_BUCKET = re.compile(r"fuse\.(gcsfuse|s3fs|rclone|goofys|geesefs)$|^(mountpoint-s3|blobfuse2?) ")
 
 
 def local_path(name: str | os.PathLike[str]) -> Path:
@@ -67,12 +69,30 @@ def staged(path: Path) -> Iterator[Path]:
         shutil.rmtree(stage, ignore_errors=True)
 
 
+def _refuse_bucket(folder: Path) -> None:
+    """A mounted bucket shares no locks between hosts, and cannot rename a folder in one step."""
+    lines = _MOUNTS.read_text(errors="replace").splitlines() if _MOUNTS.exists() else []
+    mounts = {
+        Path(point.replace(r"\040", " ")): f"{device} {kind}"
+        for device, point, kind, *_ in map(str.split, lines)
+    }
+    nearest = next(
+        (mounts[each] for each in (folder.resolve(), *folder.resolve().parents) if each in mounts), ""
+    )
+    if _BUCKET.search(nearest):
+        raise UserError(
+            f"{folder} lies in a bucket, which has no locks or folder renames. Work on a disk or a shared "
+            "file system such as NFS, and copy the results afterwards."
+        )
+
+
 @contextmanager
 def exclusively(folder: Path, lock: str = ".lock") -> Iterator[None]:
     """Holds one of the folder's locks against other processes. A lock dies with its holder."""
     import filelock
 
-    local_path(folder).mkdir(parents=True, exist_ok=True)
+    _refuse_bucket(local_path(folder))
+    folder.mkdir(parents=True, exist_ok=True)
     try:
         held = filelock.FileLock(folder / lock).acquire(blocking=False)
     except filelock.Timeout:

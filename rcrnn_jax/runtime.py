@@ -20,6 +20,8 @@ _show_warning = warnings.showwarning
 
 def keep_compiled_programs() -> None:
     """Caches compiled programs on disk for the next command. Call it before JAX is imported."""
+    # Commands that share a GPU would otherwise each take three quarters of it.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("rcrnn_jax"))
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**29))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")

@@ -26,7 +26,7 @@ OWN, ATTENTION = "own_encoders:MeanOfTanh", "own_parts:Attention"
 class Case:
     """Random posts, with an empty one, a single word, a repeated word and a long one, in a random network."""
 
-    def __init__(self, overrides, sizes=(4, 1, 3, 2, 1, 1, 2), lengths=(0, 1, 9, 30, 2, 0)):
+    def __init__(self, overrides, sizes=(4, 1, 3, 2, 1, 1, 2), lengths=(0, 1, 9, 30, 2, 0), dtype=np.float32):
         rng, self.config = np.random.default_rng(0), small_config(overrides)
         lengths = np.r_[lengths, rng.integers(1, 8, sum(sizes) - len(lengths))].astype(int)
         self.posts = [rng.integers(1, WORDS, n) for n in lengths]
@@ -37,9 +37,7 @@ class Case:
         self.labels = np.where(np.arange(len(lengths)) == 3, -1, rng.integers(4, size=len(lengths)))
 
         loss = catalogue.find_loss(self.config)
-        parts = (
-            catalogue.build_part(self.config, name, 4, np.float32, True) for name in ("encoder", "sequence")
-        )
+        parts = (catalogue.build_part(self.config, name, 4, dtype, True) for name in ("encoder", "sequence"))
         self.network = catalogue.build_network(self.config, CLASSES, WORDS, loss.none_has_score, *parts)
         options = json.dumps(catalogue.options_of(self.config, "loss"))
         self.learner = Learner(self.network, loss, options, "adadelta", dropout=False)
@@ -155,7 +153,8 @@ def test_the_loops_that_accelerators_unroll_give_the_same_loss_and_gradients(var
     rolled, (_, expected) = compiled()
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     unrolled, (loss, gradients) = compiled()
-    assert unrolled.count("stablehlo.while") < rolled.count("stablehlo.while")
+    assert unrolled.count("stablehlo.while") == 0
+    assert rolled != unrolled or jax.devices()[0].platform != "cpu"
     assert float(loss) == pytest.approx(case.plain_loss(case.params), rel=1e-5)
     assert_same_weights(gradients, expected, 1e-4)
 

@@ -36,8 +36,8 @@ def assert_fits(train, steps, layout):
     for step, tokens in zip(steps, packed.tokens, strict=True):
         expected = []
         for post in step.ravel():
-            first, length = train.posts.offsets[post], train.posts.lengths[post] * (post != EMPTY)
-            expected += [*train.posts.ids[first : first + length], 0, 0]
+            first, length = train.arrays.offsets[post], train.arrays.lengths[post] * (post != EMPTY)
+            expected += [*train.arrays.ids[first : first + length], 0, 0]
         assert tokens.tolist() == expected + [0] * (len(tokens) - len(expected))
 
 

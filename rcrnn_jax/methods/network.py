@@ -34,7 +34,7 @@ from rcrnn_jax.text.sources import build_vocabulary, is_hub_model
 from rcrnn_jax.text.tokens import Cleaner
 from rcrnn_jax.text.vocabulary import TextEncoder, Vocabulary
 from rcrnn_jax.training.batches import TrainingSet
-from rcrnn_jax.training.group import Group, Workload
+from rcrnn_jax.training.group import Workload
 from rcrnn_jax.training.loop import Run, train_runs
 from rcrnn_jax.training.mesh import fit_mesh
 from rcrnn_jax.training.step import TRACED_KEYS, Learner, traced_settings
@@ -279,7 +279,6 @@ class NetworkMethod(Method):
         mesh = fit_mesh(
             len(runs), partial(work.run_bytes, runs[0].settings), hardware.group_size, hardware.data_parallel
         )
-        group = Group(work, mesh, runs[0].settings)
         shared = (
             self.dataset.classes,
             self._text,
@@ -288,7 +287,7 @@ class NetworkMethod(Method):
             scorer_of(*work.scoring),
         )
         loss = work.learner.loss
-        for run, params in train_runs(group, runs, partial(self._dev_figures, loss)):
+        for run, params in train_runs(work, mesh, runs, partial(self._dev_figures, loss)):
             if params is None:
                 yield Fit(job_of[run], None, history=run.history, divergence=run.divergence)
                 continue
@@ -327,5 +326,6 @@ class NetworkMethod(Method):
         classes, gold = self.dataset.classes, self.dataset.targets["dev"]
         scores = as_scores(outputs, classes, loss.none_has_score)
         return {
-            f"dev_{name}": metrics.score(name, scores, gold, classes) for name in ("macro_f1", run.measure)
+            f"dev_{name}": metrics.score(name, scores, gold, classes)
+            for name in dict.fromkeys(("macro_f1", run.measure))
         }

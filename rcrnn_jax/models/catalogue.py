@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from ml_collections import ConfigDict
@@ -126,5 +127,6 @@ def build_network(
         sequence,
         output_bias=none_has_score,
         direct=config.sequence.direct and sequence.has_weights,
+        exact=config.train.precision == "float32" and jax.default_backend() != "cpu",
         table_shape=(words, config.vectors.dim) if config.vectors.source == "random" else None,
     )

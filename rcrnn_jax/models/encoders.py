@@ -68,7 +68,7 @@ class GRUAttention(Encoder):
 
     def setup(self) -> None:
         self.inputs = [dense(3 * self.hidden, self.dtype, use_bias=False) for _ in range(2)]
-        self.grus = [GRU(self.hidden, backward) for backward in (False, True)]
+        self.grus = [GRU(self.hidden, backward, self.dtype) for backward in (False, True)]
         self.attention = self.param("attention", nn.initializers.lecun_normal(), (2 * self.hidden, 1))
 
     def per_word(self, vectors: Array) -> list[Array]:

@@ -1,6 +1,7 @@
 """The whole network: word table, encoder, sequence model, output layer."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -41,6 +42,7 @@ class Network(nn.Module):
     output_bias: bool = True
     direct: bool = False  # a post's vector also feeds its scores, past the sequence model
     table_shape: tuple[int, int] | None = None  # of a word table that it trains
+    exact: bool = False  # training and scoring keep float32 products in float32, which accelerators do not
     fingerprint: str = ""  # of users' code in its parts, so that an edit never finds an old compiled program
 
     def setup(self) -> None:
@@ -98,6 +100,11 @@ class Network(nn.Module):
 
     def classify(self, states: Float[Array, "*posts state"], direct_scores: Array) -> Array:
         return self.output(states) + direct_scores
+
+    @nn.nowrap
+    def precision(self) -> AbstractContextManager[Any]:
+        """What its programs are traced under."""
+        return jax.default_matmul_precision("highest") if self.exact else nullcontext()
 
     @nn.nowrap
     def with_options(self, options: Options) -> "Network":

@@ -68,7 +68,10 @@ class Packed:
 
     def sum(self, values: Array) -> Array:
         """Over each post's positions. `values` must be zero at the unused ones."""
-        return jax.ops.segment_sum(values, self.owners, len(self.lengths), indices_are_sorted=True)
+        in_order = (
+            jax.default_backend() == "cpu"
+        )  # a GPU's kernel for sorted indexes takes a minute to compile
+        return jax.ops.segment_sum(values, self.owners, len(self.lengths), indices_are_sorted=in_order)
 
     def mean(self, values: Array) -> Array:
         return self.sum(values) / jnp.maximum(self.lengths, 1)[:, None].astype(values.dtype)

@@ -1,23 +1,35 @@
-"""Posts into the arrays of `Packed`, on the host."""
+"""Posts into the arrays of `Packed`."""
 
 from collections.abc import Iterable
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from rcrnn_jax.data.posts import ranges
-from rcrnn_jax.text.words import Encoded
+from rcrnn_jax.models.packed import Packed
 
 EMPTY = -1  # in place of a post's or a row's index
 
 
-def lay_out(posts: Encoded, index: np.ndarray, positions: int, gap: int) -> tuple[Any, Any]:
-    """The word ids [batches, positions] and lengths [batches, posts] of the posts that `index` names."""
+def lay_out(posts: Any, index: np.ndarray, positions: int, gap: int) -> tuple[Any, Any]:
+    """The word ids [batches, positions] and lengths [batches, posts] of the posts that `index` names.
+
+    `posts` has `ids`, `offsets` and `lengths`.
+    """
     lengths = np.where(index == EMPTY, 0, posts.lengths[index])
     targets = (lengths + gap).cumsum(1) - (lengths + gap) + positions * np.arange(len(index))[:, None]
     sizes, ids = lengths.ravel(), np.zeros(len(index) * positions, np.int32)
     ids[ranges(targets.ravel(), sizes)] = posts.ids[ranges(posts.offsets[index].ravel(), sizes)]
     return ids.reshape(-1, positions), lengths.astype(np.int32)
+
+
+def lay_out_on_device(posts: Any, index: Any, positions: int, gap: int) -> tuple[Any, Any]:
+    """The same for one batch. Each position looks for its word, since no shape may follow from the data."""
+    lengths = jnp.where(index == EMPTY, 0, posts.lengths[index])
+    blank = Packed(jnp.zeros(positions, jnp.int32), lengths, gap, ())
+    ids = posts.ids.at[posts.offsets[index][blank.owners] + blank.places].get(mode="clip")
+    return jnp.where(blank.places < lengths[blank.owners], ids, 0), lengths
 
 
 def fill_batches(costs: np.ndarray, limits: Iterable[int]) -> np.ndarray:

@@ -136,14 +136,21 @@ class Scorer:
         self, network: Network, input_size: int, max_posts: int, lift: Callable[..., Any] = for_one_run
     ) -> None:
         self.network, self._max_posts = network, max_posts
-        self.word_features = lift(partial(_word_features, network), own=1)
-        self._blank = {
-            size: lift(partial(_blank, network, size, input_size), own=2) for size in (SMALL_BLOCK, BLOCK)
-        }
-        self._single = lift(partial(_single, network), own=2)
-        self._encode = lift(partial(_encode, network), own=3, donate=True)
-        self._stream = lift(partial(_stream, network), own=3)
-        self._read_windows = lift(partial(_read_windows, network), own=3)
+
+        def program(function: Callable[..., Any], *fixed: int, **options: Any) -> Callable[..., Any]:
+            def traced(*arguments: Any) -> Any:
+                with network.precision():
+                    return function(network, *fixed, *arguments)
+
+            traced.__name__ = function.__name__
+            return lift(traced, **options)
+
+        self.word_features = program(_word_features, own=1)
+        self._blank = {size: program(_blank, size, input_size, own=2) for size in (SMALL_BLOCK, BLOCK)}
+        self._single = program(_single, own=2)
+        self._encode = program(_encode, own=3, donate=True)
+        self._stream = program(_stream, own=3)
+        self._read_windows = program(_read_windows, own=3)
 
     @property
     def directions(self) -> tuple[str, ...]:

@@ -36,7 +36,7 @@ class TimelineGRU(Recurrent):
 
     def setup(self) -> None:
         self.inputs = [dense(3 * self.hidden, self.dtype, use_bias=False) for _ in self.directions]
-        self.grus = [GRU(self.hidden, direction == "backward") for direction in self.directions]
+        self.grus = [GRU(self.hidden, direction == "backward", self.dtype) for direction in self.directions]
 
     def project(self, vectors: Array) -> list[Array]:
         return [inputs(vectors) for inputs in self.inputs]

@@ -1,8 +1,8 @@
-"""Timelines into rows, rows into steps, steps into arrays. All on the host, in NumPy."""
+"""Timelines into rows, rows into steps, steps into arrays."""
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,8 +12,9 @@ from rcrnn_jax.data.posts import cut_windows
 from rcrnn_jax.models.blocks import Timelines
 from rcrnn_jax.models.network import Batch, Network
 from rcrnn_jax.models.packed import Packed
-from rcrnn_jax.models.packing import EMPTY, fill_batches, lay_out
+from rcrnn_jax.models.packing import EMPTY, fill_batches, lay_out, lay_out_on_device
 from rcrnn_jax.models.parts import Recurrent, Rows
+from rcrnn_jax.text.words import Encoded
 from rcrnn_jax.training.layout import Layout, derive_layout, round_up
 
 
@@ -35,6 +36,47 @@ def fill_rows(starts: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     return np.array([row + [EMPTY] * (slots - len(row)) for row in rows], np.int32)
 
 
+class PostArrays(NamedTuple):
+    """What batches are made from. Each array's last entry, which EMPTY reaches, stands for no post."""
+
+    ids: Any
+    offsets: Any
+    lengths: Any
+    starts: Any
+    labels: Any
+    soft_targets: Any
+    inputs: Any
+
+    @staticmethod
+    def of(
+        words: Encoded, starts: np.ndarray, labels: np.ndarray, *vectors: np.ndarray | None
+    ) -> "PostArrays":
+        def padded(array: Any, dtype: type, filler: int = 0) -> Any:
+            """To a power of two, so that tables of like size share a compiled program."""
+            more = [(0, (1 << len(array).bit_length()) - len(array))] + [(0, 0)] * (array.ndim - 1)
+            return np.pad(array.astype(dtype), more, constant_values=filler)
+
+        return PostArrays(
+            padded(words.ids, np.int32),
+            padded(words.offsets, np.int32),
+            padded(words.lengths, np.int32),
+            padded(starts, bool, True),
+            padded(labels, np.int32, UNLABELLED),
+            *jax.tree.map(lambda each: padded(each, np.float32), vectors),
+        )
+
+
+def make_batches(layout: Layout, gap: int, arrays: PostArrays, steps: Any) -> Batch:
+    """The arrays for [steps, rows, slots] post indexes, with a token a position. In NumPy, or traced."""
+    positions = max(layout.words + layout.rows * layout.slots * gap, 1)
+    index = steps.reshape(len(steps), -1)
+    lay = lay_out if isinstance(steps, np.ndarray) else jax.vmap(lay_out_on_device, (None, 0, None, None))
+    posts = Packed(*lay(arrays, index, positions, gap), gap, layout.buckets)
+    rows = Rows(arrays.starts[steps], steps != EMPTY, layout.timelines)
+    soft_targets, inputs = jax.tree.map(lambda each: each[steps], (arrays.soft_targets, arrays.inputs))
+    return Batch(None, posts, rows, arrays.labels[steps], soft_targets, inputs)
+
+
 class TrainingSet:
     """The training posts in rows. Runs share it, and each walks the rows in its own order."""
 
@@ -49,7 +91,7 @@ class TrainingSet:
         soft_targets: np.ndarray | None = None,
     ) -> None:
         encoder, sequence, starts = network.encoder, network.sequence, cut_windows(posts.starts, window)
-        self.posts, self.gap = posts.words, encoder.gap
+        self.gap = encoder.gap
         self.learned = (labels != UNLABELLED) | encoder.semi_supervised  # the posts that have a loss
         rows = fill_rows(starts, self.learned)
         self.lengths = np.where(rows == EMPTY, 0, posts.words.lengths[rows])
@@ -60,13 +102,8 @@ class TrainingSet:
             self.lengths, self._timelines if padded else None, batch_posts, encoder.attends
         )
         self.costs = self.layout.costs(self.lengths, self._timelines)
-        # One more entry in each, which the index EMPTY reaches.
         self._rows = np.pad(rows, ((0, 1), (0, 0)), constant_values=EMPTY)
-        self._starts = np.pad(starts, (0, 1), constant_values=True)
-        self._labels = np.pad(labels.astype(np.int32), (0, 1), constant_values=UNLABELLED)
-        self._vectors = jax.tree.map(
-            lambda each: np.pad(each.astype(np.float32), ((0, 1), (0, 0))), (soft_targets, posts.inputs)
-        )
+        self.arrays = PostArrays.of(posts.words, starts, labels, soft_targets, posts.inputs)
 
     def take_shapes_of(self, other: "TrainingSet") -> None:
         """If each row fits them. Both then share their compiled programs."""
@@ -81,13 +118,7 @@ class TrainingSet:
         return self._rows[np.append(order, EMPTY)[fill_batches(self.costs[order], self.layout.limits)]]
 
     def batches(self, steps: np.ndarray, layout: Layout) -> Batch:
-        """The arrays for [steps, rows, slots] post indexes, with a token a position."""
-        positions = layout.words + layout.rows * layout.slots * self.gap
-        ids, lengths = lay_out(self.posts, steps.reshape(len(steps), -1), max(positions, 1), self.gap)
-        posts = Packed(ids, lengths, self.gap, layout.buckets)
-        rows = Rows(self._starts[steps], steps != EMPTY, layout.timelines)
-        soft_targets, inputs = jax.tree.map(lambda each: each[steps], self._vectors)
-        return Batch(None, posts, rows, self._labels[steps], soft_targets, inputs)
+        return make_batches(layout, self.gap, self.arrays, steps)
 
     @cached_property
     def word_capacity(self) -> int:

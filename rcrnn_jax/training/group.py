@@ -13,7 +13,8 @@ from rcrnn_jax.models.network import Batch, Network
 from rcrnn_jax.models.packing import EMPTY
 from rcrnn_jax.models.scoring import Scorer, Weights
 from rcrnn_jax.text.words import Encoded
-from rcrnn_jax.training.batches import TrainingSet, share_words
+from rcrnn_jax.training.batches import TrainingSet, make_batches, share_words
+from rcrnn_jax.training.layout import Layout
 from rcrnn_jax.training.mesh import AXIS, DeviceMesh
 from rcrnn_jax.training.step import Learner, Settings, Tally, TrainState, checked_tally, end_epoch
 
@@ -70,6 +71,12 @@ class Programs:
 _programs = lru_cache(8)(Programs)  # folds, and later calls, trace nothing again
 
 
+@lru_cache(8)
+def packer(mesh: DeviceMesh, layout: Layout, gap: int) -> Callable[..., Batch]:
+    """Makes each run's batches on its accelerator, so that the host sends only the posts' indexes."""
+    return mesh.lift(lambda steps, arrays: make_batches(layout, gap, arrays, steps), own=1)
+
+
 class Group:
     """A run is known by its index on the mesh."""
 
@@ -81,7 +88,10 @@ class Group:
             learner = replace(learner, shard_axis=AXIS)
             self._layout = self._layout.shard(work.train.costs, len(mesh.devices))
         # Projecting each distinct word once halves a CPU's work; on an accelerator the scatter costs more.
-        projects = mesh.devices[0].platform == "cpu" and not learner.network.encoder.attends
+        on_cpu = jax.default_backend() == "cpu"
+        projects = on_cpu and not learner.network.encoder.attends
+        self._arrays = None if on_cpu else mesh.share(work.train.arrays)
+        self._plans: dict[tuple[int, int], np.ndarray] = {}
         self._word_capacity = work.train.word_capacity if projects else None
         self._table, self._example = mesh.share((work.table, work.example()))
         self._run = _programs(mesh, learner, work.scoring)
@@ -111,11 +121,15 @@ class Group:
             lambda x: np.array(x)[address.argmin(), ...], self._run.take(part(self.states), address)
         )
 
-    def train_epoch(self, plans: Mapping[int, np.ndarray], advance: Callable[[int], Any]) -> Tally:
-        """Takes each run that has a plan through it, and returns all runs' tallies.
+    def train_epoch(self, epochs: Mapping[int, tuple[int, int]], advance: Callable[[int], Any]) -> Tally:
+        """Takes runs through an epoch, given as their seed and its number, and returns all runs' tallies.
 
         The others stay as they are. `advance` is told of progress, in percent.
         """
+        plans = {
+            index: self._plans[key] if key in self._plans else self.train.plan(*key)
+            for index, key in epochs.items()
+        }
         counts = np.array([len(plans.get(index, ())) for index in range(self.mesh.capacity)])
         longest = int(counts.max())
         for first in range(0, longest, CHUNK):
@@ -124,7 +138,12 @@ class Group:
             self.states.step.block_until_ready()  # the last chunk ran while this one was packed
             self.states = self._run.chunk(self.states, batches, self._table, count)
             advance(100 * min(first + CHUNK, longest) // longest - 100 * first // longest)
-        return jax.tree.map(self.mesh.gather, self._run.tally(self.states))
+        tally = self._run.tally(self.states)
+        # The host would only wait for the last chunk.
+        self._plans = {
+            (seed, epoch + 1): self.train.plan(seed, epoch + 1) for seed, epoch in set(epochs.values())
+        }
+        return jax.tree.map(self.mesh.gather, tally)
 
     def dev_scores(self) -> np.ndarray:
         """[runs, posts, outputs]; empty without a dev split."""
@@ -143,6 +162,9 @@ class Group:
         steps = np.full((self.mesh.capacity, CHUNK, shards * layout.rows, layout.slots), EMPTY, np.int32)
         for index, chunk in chunks.items():
             steps[index, : len(chunk), : chunk.shape[1]] = chunk
+        if self._arrays:
+            own = np.stack(np.split(steps, shards, 2)).reshape(devices, -1, CHUNK, layout.rows, layout.slots)
+            return packer(self.mesh, layout, self.train.gap)(own, self._arrays)
         # A run at a time, which keeps the intermediate arrays in the CPU's cache.
         parts = [self.train.batches(run, layout) for shard in np.split(steps, shards, 2) for run in shard]
         batches = jax.tree.map(lambda *x: np.stack(x).reshape(devices, -1, *x[0].shape), *parts)

@@ -8,12 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from rcrnn_jax.console import log, progress_bar
+from rcrnn_jax.errors import UserError
 from rcrnn_jax.evaluation.metrics import History, best_epoch
 from rcrnn_jax.training.divergence import diagnose
-from rcrnn_jax.training.group import Group
+from rcrnn_jax.training.group import Group, Workload
+from rcrnn_jax.training.mesh import DeviceMesh
 from rcrnn_jax.training.step import Settings, Tally
 
 _WORK_PER_SAVE = 20  # checkpoints take at most about a twentieth of the time
@@ -49,8 +52,34 @@ class Run:
         return not self.patience or best_epoch(self.history, self.measure) == len(self.history)
 
 
-def train_runs(group: Group, runs: Sequence[Run], dev_figures: DevFigures) -> Iterator[tuple[Run, Any]]:
-    """Yields each run as it stops, with its best weights or, if it diverged, None."""
+def train_runs(
+    work: Workload, mesh: DeviceMesh, runs: Sequence[Run], dev_figures: DevFigures
+) -> Iterator[tuple[Run, Any]]:
+    """Yields each run as it stops, with its best weights or, if it diverged, None.
+
+    If the devices run out of memory, the others go on from their checkpoints, half as many at once.
+    """
+    left = list(runs)
+    while left:
+        try:
+            for run, params in _train_group(Group(work, mesh, left[0].settings), left, dev_figures):
+                left.remove(run)
+                yield run, params
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            if mesh.runs_per_device == 1:
+                raise UserError(
+                    "One run does not fit in the device's free memory. Stop other programs that use it, or "
+                    "lower train.batch_posts, train.window or text.max_words."
+                ) from error
+            mesh = replace(mesh, runs_per_device=mesh.runs_per_device // 2)
+            log.info(f"The device ran out of memory. Going on with {mesh.runs_per_device} runs at once.")
+            for run in left:
+                run.history, run.divergence = [], ""
+
+
+def _train_group(group: Group, runs: Sequence[Run], dev_figures: DevFigures) -> Iterator[tuple[Run, Any]]:
     waiting, active = deque(runs), dict[int, Run]()
     next_save = time.perf_counter() + _WORK_PER_SAVE * _SAVE_SECONDS * (group.mesh.capacity - 1)
     with progress_bar(total=100, bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}") as bar:
@@ -80,10 +109,8 @@ def _epoch(
 ) -> None:
     """Adds an epoch to each run's history, or notes its divergence."""
     began = time.perf_counter()
-    plans = {
-        index: group.train.plan(int(run.settings["seed"]), len(run.history)) for index, run in active.items()
-    }
-    tally = group.train_epoch(plans, advance)
+    epochs = {index: (int(run.settings["seed"]), len(run.history)) for index, run in active.items()}
+    tally = group.train_epoch(epochs, advance)
     scores = group.dev_scores()
     improved = [False] * group.mesh.capacity
     for index, run in active.items():

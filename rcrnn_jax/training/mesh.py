@@ -42,7 +42,14 @@ class DeviceMesh:
         return self.pmap(on_device, donate)
 
     def pmap(self, function: Callable[..., Any], donate: bool = False) -> Callable[..., Any]:
-        mapped = jax.pmap(function, AXIS, devices=self.devices)
+        def on_share(*shares: Any) -> Any:
+            return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], shares)))
+
+        if jax.process_count() == 1:
+            mapped = jax.pmap(function, AXIS, devices=self.devices)
+        else:  # pmap would have to be given the same devices in every process
+            mesh, split = self._sharding.mesh, self._sharding.spec
+            mapped = jax.shard_map(on_share, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
         program = compiled(mapped, donate, out_shardings=self._sharding)
         return lambda *arguments: program(*jax.tree.map(self._place, arguments))
 

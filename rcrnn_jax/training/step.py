@@ -116,7 +116,8 @@ class Learner:
 
     def step(self, state: TrainState, batch: Batch, table: Embeddings) -> TrainState:
         """Descends the mean loss of the posts that have one, plus L2. A batch without any changes nothing."""
-        loss, gradients = jax.value_and_grad(self.summed_loss)(state.params, state, batch, table)
+        with self.network.precision():
+            loss, gradients = jax.value_and_grad(self.summed_loss)(state.params, state, batch, table)
         counted = batch.labels.ravel() >= 0
         if self.network.encoder.semi_supervised:
             counted |= batch.posts.lengths > 0
