@@ -30,6 +30,7 @@ from rcrnn_jax.data.dataset import load_dataset
 from rcrnn_jax.methods.network import NetworkMethod
 from rcrnn_jax.models import kernels
 from rcrnn_jax.models.blocks import BLOCK
+from rcrnn_jax.models.encoders import CNN
 from rcrnn_jax.models.scoring import Scorer, Weights
 from rcrnn_jax.training.batches import make_batches
 from rcrnn_jax.training.group import CHUNK, Workload
@@ -170,11 +171,14 @@ def main() -> None:
     )
     parser.add_argument("what", nargs="+", metavar="PRESET:RUNS")
     parser.add_argument("--plain", action="store_true", help="XLA's loops in place of the Pallas kernels")
+    parser.add_argument("--taps", action="store_true", help="a product for each place in the CNN's window")
     parser.add_argument("--only", help="the one program to compile, such as train")
     flags, real = parser.parse_args(), jax.default_backend() == "gpu"
     device = jax.devices()[0] if real else pretend_to_have_an_h100()
     if flags.plain:
         kernels._has_ampere_or_later = lambda: False
+    if flags.taps:
+        del CNN.per_position
     log.setLevel("WARNING")
     print(f"{'':26} {'CPU s':>6} {'Memory, MB':>10} {'GB moved':>9} {'Kernels':>8}")
     for what in flags.what:

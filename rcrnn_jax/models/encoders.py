@@ -13,7 +13,7 @@ from rcrnn_jax.models.gru import GRU
 from rcrnn_jax.models.packed import Packed
 from rcrnn_jax.models.parts import Encoder
 from rcrnn_jax.models.pooling import k_max
-from rcrnn_jax.models.products import dense
+from rcrnn_jax.models.products import dense, multiply
 from rcrnn_jax.models.transformer import Transformer
 
 
@@ -38,21 +38,47 @@ class CNN(Encoder):
         return max(self.widths) - 1
 
     def setup(self) -> None:
-        def tap(width: int) -> nn.Dense:  # its fan-in is a window's, not one word's
-            init = nn.initializers.variance_scaling(1 / width, "fan_in", "truncated_normal")
-            return dense(self.filters, self.dtype, use_bias=False, kernel_init=init)
-
-        self.taps = [[tap(width) for _ in range(width)] for width in self.widths]
+        self.taps = [[_Tap(self.filters, width) for _ in range(width)] for width in self.widths]
         self.bias = self.param("bias", nn.initializers.zeros, (len(self.widths) * self.filters,))
 
     def per_word(self, vectors: Array) -> list[list[Array]]:
         """For each width and each place in its window, what a word there adds to the filters."""
-        return [[tap(vectors) for tap in taps] for taps in self.taps]
+        dim = vectors.shape[1]
+        return [[multiply(self.dtype, vectors, tap(dim)) for tap in taps] for taps in self.taps]
 
     def per_post(self, features: list[list[Array]], posts: Packed) -> Array:
-        pooled = [k_max(_convolve(taps, posts), posts, self.pool, len(taps) - 1) for taps in features]
+        return self._pool([_convolve(taps, posts) for taps in features], posts)
+
+    def per_position(self, vectors: Array, posts: Packed) -> Array:
+        """An accelerator takes each width in one product, of whole windows and aligned filters."""
+        if jax.default_backend() == "cpu":
+            return super().per_position(vectors, posts)
+        vectors, maps = vectors.astype(self.dtype), []
+        for taps in self.taps:
+            windows = jnp.hstack([posts.at_positions(vectors, back) for back in reversed(range(len(taps)))])
+            kernel = jnp.vstack([tap(vectors.shape[1]) for tap in taps])
+            maps.append(multiply(self.dtype, windows, jnp.pad(kernel, ((0, 0), (0, -self.filters % 16)))))
+        return self._pool(maps, posts)
+
+    def _pool(self, maps: list[Array], posts: Packed) -> Array:
+        pooled = [
+            k_max(each, posts, self.pool, width - 1)[..., : self.filters]
+            for each, width in zip(maps, self.widths, strict=True)
+        ]
         values = jnp.concatenate(pooled, -1).astype(jnp.float32)
         return jnp.tanh(values + self.bias).reshape(len(values), -1)
+
+
+class _Tap(nn.Module):
+    """The weights for one place in a window. Their fan-in is the window's, not one word's."""
+
+    filters: int
+    width: int
+
+    @nn.compact
+    def __call__(self, dim: int) -> Float[Array, "dim filters"]:
+        init = nn.initializers.variance_scaling(1 / self.width, "fan_in", "truncated_normal")
+        return self.param("kernel", init, (dim, self.filters))
 
 
 def _convolve(taps: list[Array], posts: Packed) -> Float[Array, "positions filters"]:

@@ -79,18 +79,23 @@ class Network(nn.Module):
 
     def packed(self, table: Embeddings, batch: Batch, dropout: ArrayLike | None = None) -> Array:
         """A training batch's scores, [posts, outputs]."""
-        words, posts = batch.words, batch.posts
-        if words is None:
-            words, posts = posts.tokens, replace(posts, direct=True)
-        vectors = self._drop(self.encode(self.word_features(table, words), posts), dropout)
+        if batch.words is None:
+            posts = replace(batch.posts, direct=True)
+            vectors = self.encoder.per_position(self._word_vectors(table, posts.tokens), posts)
+        else:
+            vectors = self.encode(self.word_features(table, batch.words), batch.posts)
+        vectors = self._drop(vectors, dropout)
         vectors = with_inputs(vectors, batch.inputs)
         states = self.sequence.packed(vectors.reshape(*batch.labels.shape, -1), batch.rows)
         return self.classify(states.reshape(len(vectors), -1), self.direct_scores(vectors))
 
     def word_features(self, table: Embeddings, words: Int[Array, " tokens"]) -> WordFeatures:
+        return self.encoder.per_word(self._word_vectors(table, words))
+
+    def _word_vectors(self, table: Embeddings, words: Int[Array, " tokens"]) -> Float[Array, "tokens dim"]:
         if table is None:
-            return self.encoder.per_word(jnp.where(words[:, None] > 0, rows(self.table, words), 0))
-        return self.encoder.per_word(rows(table, words))
+            return jnp.where(words[:, None] > 0, rows(self.table, words), 0)
+        return rows(table, words)
 
     def encode(self, features: WordFeatures, posts: Packed) -> Float[Array, "posts size"]:
         return self.encoder.per_post(features, posts)

@@ -65,6 +65,12 @@ class Encoder(Part):
     def per_post(self, features: WordFeatures, posts: Packed) -> Float[Array, "posts size"]:
         raise NotImplementedError
 
+    def per_position(
+        self, vectors: Float[Array, "positions dim"], posts: Packed
+    ) -> Float[Array, "posts size"]:
+        """Both stages, where training has a word's vector for each position."""
+        return self.per_post(self.per_word(vectors), posts)
+
     def __call__(
         self, words: Float[Array, "*posts words dim"], mask: Bool[Array, "*posts words"]
     ) -> Float[Array, "*posts size"]:

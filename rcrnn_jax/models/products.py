@@ -24,6 +24,13 @@ def dense(features: int, dtype: Any, **options: Any) -> nn.Dense:
     return nn.Dense(features, dot_general=partial(_product_of_rows, dtype), **options)
 
 
+def multiply(dtype: Any, x: Array, kernel: Array) -> Array:
+    """The same for a kernel that is at hand."""
+    if jax.default_backend() != "cpu" or jnp.dtype(dtype) == jnp.float32:
+        return x.astype(dtype) @ kernel.astype(dtype)
+    return product(dtype, x, kernel)
+
+
 def _product_of_rows(dtype: Any, x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
     return product(dtype, x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
 
