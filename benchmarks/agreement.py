@@ -37,7 +37,7 @@ def our_states(name: str, posts: list[list[int]]) -> list[np.ndarray]:
     architecture, table = read_architecture(name, 256), read_word_table(name)[1]
     encoder = Transformer(architecture=architecture)
     states = encoder.apply({"params": read_layers(name, architecture)}, table, packed, method="states")
-    return np.split(np.asarray(states), lengths.cumsum()[:-1])
+    return np.split(np.asarray(states[-1]), lengths.cumsum()[:-1])
 
 
 def distances(first: list[np.ndarray], second: list[np.ndarray]) -> str:

@@ -101,7 +101,7 @@ _SUBSETS = {
 }
 OPTION = re.compile(r"((?:encoder|sequence|loss)\.options)\.(\w+)")  # one entry of a JSON object
 _CHOICES = {
-    "method": ("network", "linear", "guess"),
+    "method": ("network", "frozen", "linear", "guess"),
     "linear.classifier": ("svm", "logistic", "ridge", "passive_aggressive", "naive_bayes"),
     "linear.entities": ("off", "add", "replace"),
     "indexing.compose": ("off", "sum", "concatenate"),

@@ -32,9 +32,9 @@ log.setLevel(logging.INFO)
 log.propagate = False
 
 
-def progress_bar(**options: Any) -> tqdm:
+def progress_bar(silent: bool = False, **options: Any) -> tqdm:
     """A bar that is drawn on a terminal and kept out of log files."""
-    return tqdm(disable=None if log.isEnabledFor(logging.INFO) else True, leave=False, **options)
+    return tqdm(disable=silent or not log.isEnabledFor(logging.INFO) or None, leave=False, **options)
 
 
 def aligned(rows: list[list[str]]) -> str:

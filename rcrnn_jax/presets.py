@@ -2,7 +2,11 @@
 
 from typing import Any
 
-ENGLISH_VECTORS = ("sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2")  # of the presets
+ENGLISH_VECTORS = (
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "intfloat/e5-small-v2",
+    "intfloat/e5-base-v2",
+)  # of the presets
 MULTILINGUAL_VECTORS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _PAPER_DATA: dict[str, Any] = {"data.max_none_share": 0.85, "data.leave_out_awareness": True}
 _ADAPTED = ("ensemble.svm", "train.window")
@@ -82,6 +86,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.dropout": 0.1,
         "train.word_dropout": 0.05,
         "ensemble.svm": 2.0,
+        "ensemble.thresholds": True,
+    },
+    "few": {
+        "method": "frozen",
+        "text.prefix": "auto",
+        "vectors.source": "intfloat/e5-base-v2",
+        "linear.c": 0.3,
         "ensemble.thresholds": True,
     },
     "svm": _PAPER_DATA | {"method": "linear", "loss.class_weights": 1.0},

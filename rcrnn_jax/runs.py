@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -10,22 +11,26 @@ from ml_collections import ConfigDict
 from rcrnn_jax import provenance
 from rcrnn_jax.config import FILE_KEYS, PART_KEYS, PLACE_KEYS, ConfigLike, changed, get_config
 from rcrnn_jax.console import log
-from rcrnn_jax.data.dataset import Dataset, load_dataset
+from rcrnn_jax.data.dataset import Dataset, load_labelled, make_dataset
+from rcrnn_jax.data.examples import read_examples
 from rcrnn_jax.data.seen import Seen
+from rcrnn_jax.default_preset import default_for, names_no_model
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.evaluation import metrics
 from rcrnn_jax.evaluation.metrics import History
 from rcrnn_jax.files import BUILT_IN_CORPUS, exclusively, local_path
 from rcrnn_jax.methods import find_method
 from rcrnn_jax.methods.base import Fit, Hardware, Job, Method
-from rcrnn_jax.methods.calibration import Calibration, calibrate
+from rcrnn_jax.methods.calibration import Calibration, calibrate, uncalibrated
 from rcrnn_jax.methods.comparison import compare
 from rcrnn_jax.methods.fitting import fit_jobs
+from rcrnn_jax.methods.learning_curve import learning_curve
 from rcrnn_jax.run_folder import OldResults, RunFolder, Sources
 from rcrnn_jax.tables.sources import Plain, Source, with_splits
 from rcrnn_jax.tagging.tagger import Tagger, load
 from rcrnn_jax.tracking import NO_TRACKING, Callback, Tracking
 
+_SAMPLED_POSTS = 64
 _SHOWN_BY_DATA = (*FILE_KEYS, "data.keep_labels", "data.several_labels")  # its fingerprint shows their effect
 
 
@@ -75,7 +80,10 @@ def make_tagger(
     }
     if fit.adapted:
         figures["adapted"] = fit.adapted
-    calibration = calibration or calibrate(fit.model.logits(fit.scores["dev"]), dataset.targets["dev"])
+    if calibration is None and "dev" in fit.scores:
+        calibration = calibrate(fit.model.logits(fit.scores["dev"]), dataset.targets["dev"])
+    elif calibration is None:
+        calibration = uncalibrated(fit.model.logits(fit.model.scores(dataset.posts[:_SAMPLED_POSTS])))
     return Tagger(
         fit.job.config, classes, fit.model, calibration, seen or dataset.seen, figures, dataset.label_type
     )
@@ -87,6 +95,7 @@ def train(
     workdir: str | os.PathLike[str] | None = None,
     *,
     labels: Source | None = None,
+    examples: Source | None = None,
     dev: Plain | None = None,
     test: Plain | None = None,
     data_parallel: bool = False,
@@ -96,6 +105,8 @@ def train(
 ) -> Tagger:
     """Fits one config on a labelled table, by default the built-in corpus. `labels` is a sheet to join to it.
 
+    `examples` are texts with labels that are learned and never scored; `data` then needs no labels. Where
+    `config` names no model, the preset is `few` for examples or few labels, and otherwise `fast`.
     With a `workdir` the run is saved there, and the same call resumes it or returns its result. If other code
     has worked there, `old_results` must say whether to "retrain" or to "accept" its work.
     After each epoch, `callback` is given the run's name and that epoch's figures.
@@ -106,13 +117,41 @@ def train(
     chosen, data = get_config(config), with_splits(data, dev, test)
     effective_settings(chosen)  # refuses an unknown part before the data is read
     folder = None if workdir is None else RunFolder(local_path(workdir))
-    dataset = load_dataset(data, chosen.data, labels, may_fold=True)
+    dataset, chosen = _prepare(data, labels, examples, config, chosen)
     tagger = train_on(dataset, chosen, folder, Hardware(data_parallel=data_parallel), old_results, tracking)
     if folder:
         folder.write_sources(
             Sources(BUILT_IN_CORPUS if data is None else data, labels), chosen.vectors.source
         )
     return tagger
+
+
+def _prepare(
+    data: Source | None, labels: Source | None, examples: Source | None, given: ConfigLike, config: ConfigDict
+) -> tuple[Dataset, ConfigDict]:
+    """The dataset, and the config that holds for it. `config` is what `given` means under `fast`."""
+    if examples is not None and data is None:
+        raise UserError(
+            "Examples need the posts that they are for. Give those with --data; they need no labels."
+        )
+    if (
+        examples is not None
+        and not names_no_model(given)
+        and (config.method != "frozen" or config.ensemble.svm)
+    ):
+        raise UserError(
+            "Only the preset `few` learns from examples, and without the SVM's vote. Use --config few; "
+            "`rcrnn distill` then teaches a network."
+        )
+    phrases, label_type = (None, "") if examples is None else read_examples(examples, config.data)
+    table, cells = load_labelled(data, config.data, labels, ("text",) if phrases else ("text", "label"))
+    if names_no_model(given):
+        config = default_for(cells, given, bool(phrases))
+    prefers_folds = config.method == "frozen"
+    dataset = make_dataset(table, cells, config.data, True, prefers_folds=prefers_folds, examples=phrases)
+    if "dev" not in dataset.splits:
+        config.ensemble.thresholds, config.data.folds = False, 0
+    return dataset if any(cells.label) else replace(dataset, label_type=label_type), config
 
 
 def train_on(
@@ -144,7 +183,10 @@ def train_on(
         tagger.provenance = provenance.without_commands([record])
         if dataset.folds:  # out-of-fold scores chose nothing of their own, so they can stand for a test split
             tagger.metrics.setdefault("test", tagger.metrics["dev"])
-        tagger.metrics["comparison"] = compare(fit, dataset)
+        if fit.scores:
+            tagger.metrics["comparison"] = compare(fit, dataset)
+        if method.refits_quickly and "dev" in fit.scores and (curve := learning_curve(method, fit)):
+            tagger.metrics["learning_curve"] = curve
         if folder:
             folder.write_scores(fit.scores, dataset)
             folder.finish(tagger)

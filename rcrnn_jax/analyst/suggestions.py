@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rcrnn_jax.data.hashing import hashes
+from rcrnn_jax.console import log
+from rcrnn_jax.data.hashing import hashes, lottery
 from rcrnn_jax.data.marks import COUNTING, MARKED, SUGGESTED, drawn_for, unmarked
 from rcrnn_jax.data.posts import arrange
 from rcrnn_jax.data.seen import text_hashes
 from rcrnn_jax.data.sheets import sheet_of
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables.sources import Source
+from rcrnn_jax.tagging.pace import tell_duration
 from rcrnn_jax.tagging.rows import score_posts
 from rcrnn_jax.tagging.tagger import Tagger, load
+
+_MOST_FOR_TRANSFORMER = 10_000  # posts to choose among
 
 
 def suggest(
@@ -45,17 +49,33 @@ def suggest(
         )
         open_ &= ~pd.Series(names).duplicated(keep=False).to_numpy()
     found = np.flatnonzero(open_)[np.sort(np.unique(texts[open_], return_index=True)[1])]
-    probabilities = tagger.calibration.probabilities(
-        tagger.model.logits(score_posts(tagger.model, posts)[found])
+    if tagger.model.has_transformer and len(found) > (most := max(_MOST_FOR_TRANSFORMER, 10 * size)):
+        log.info(
+            f"This model is slow, so it chooses among {most:,} of the {len(found):,} posts, drawn at random."
+        )
+        found = np.sort(found[lottery(posts.text[found], len(tagger.seen.learned))[:most]])
+    read = (
+        np.isin(posts.timeline, posts.timeline[found])
+        if tagger.model.reads_context
+        else np.isin(np.arange(len(posts)), found)
     )
-    best = in_turn(probabilities[:, : len(tagger.classes.of_interest)])
+    tell_duration(tagger.model, cells, read.sum())
+    scores = (
+        score_posts(tagger.model, posts[read])[read.cumsum()[found] - 1]
+        if len(found)
+        else np.zeros((0, len(tagger.classes.names)))
+    )
+    probabilities = tagger.calibration.probabilities(tagger.model.logits(scores))
+    # Without held-out labels a model cannot know its doubts, so the likeliest members come first.
+    interest = probabilities * (1 - probabilities) if "dev" in tagger.metrics else probabilities
+    best = in_turn(interest[:, : len(tagger.classes.of_interest)])
     return sheet_of(cells, posts.row[found[best]], size, SUGGESTED)
 
 
-def in_turn(probabilities: np.ndarray) -> np.ndarray:
-    """An order of the posts: the classes take turns, and each takes the post that it is most in doubt of.
+def in_turn(interest: np.ndarray) -> np.ndarray:
+    """An order of the posts: the classes take turns, and each takes the post of most interest to it.
 
-    For a rare class those are its likeliest members, and it gets as many turns as a common one.
+    A rare class gets as many turns as a common one.
     """
-    ranks = np.argsort(-probabilities * (1 - probabilities), 0, kind="stable").argsort(0)
+    ranks = np.argsort(-interest, 0, kind="stable").argsort(0)
     return np.argsort(ranks.min(1), kind="stable")

@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import rcrnn_jax
-from rcrnn_jax.cli.display import comparison_table, distillation_table, headline, score_tables, sweep_means
+from rcrnn_jax.cli.display import (
+    advice_on_labels,
+    comparison_table,
+    distillation_table,
+    headline,
+    score_tables,
+    sweep_means,
+)
 from rcrnn_jax.console import aligned, log, printable
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import GUIDELINE, exclusively, write_json
@@ -27,28 +34,38 @@ def show(text: object) -> None:
 
 def train(flags: Namespace, overrides: Overrides) -> None:
     keep_compiled_programs()
-    config = rcrnn_jax.get_config(flags.config, overrides)
     tagger = rcrnn_jax.train(
         data(flags),
-        config,
+        rcrnn_jax.get_config(flags.config, overrides) if flags.config else overrides,
         flags.workdir,
         labels=flags.labels,
+        examples=flags.examples,
         data_parallel=flags.data_parallel,
         old_results=flags.old_results,
         tensorboard=flags.tensorboard,
         callback=flags.callback,
     )
-    figures, folds = tagger.metrics, tagger.metrics["comparison"]["folds"]
+    figures, measure = tagger.metrics, tagger.config.measure
+    if "comparison" not in figures:
+        return show(
+            "The model has no score yet: examples and suggested posts are never scored. For a score, label "
+            "random posts, as from `rcrnn prepare --sheet`. For a better model, label the "
+            "posts that `rcrnn suggest` draws."
+        )
+    folds = figures["comparison"]["folds"]
     names = {"test": f"{folds}-fold cross-validation"} if folds else {"dev": "Dev", "test": "Test"}
     splits = [split for split in names if split in figures]
     show(f"\n{score_tables(figures[splits[-1]])}")
     for split in splits:
-        show(f"{names[split]}: {headline(figures[split], config.measure)}")
+        show(f"{names[split]}: {headline(figures[split], measure)}")
     show(f"\n{comparison_table(figures['comparison'], names[splits[-1]])}")
     if "test" not in figures:
         show(
             "No test post has a label. Dev chose the epoch or thresholds, so evaluate on new labels as well."
         )
+    if "learning_curve" in figures:
+        show(f"\n{advice_on_labels(figures['learning_curve'], measure)}")
+    return None
 
 
 def predict(flags: Namespace, overrides: Overrides) -> None:

@@ -21,8 +21,21 @@ def comparison_table(comparison: dict[str, Any], title: str) -> str:
         ("strong_svm", "strong SVM", ""),
         ("difference", "difference", "+"),
     ):
-        rows.append([name, f"{comparison[key][measure]:{sign}z.2f}", _interval(comparison[key], sign)])
+        if key in comparison:
+            rows.append([name, f"{comparison[key][measure]:{sign}z.2f}", _interval(comparison[key], sign)])
     return aligned(rows)
+
+
+def advice_on_labels(curve: dict[str, Any], measure: str) -> str:
+    steps = (
+        f"{score:.1f} with {count:,}" for count, score in zip(curve["labels"], curve["scores"], strict=True)
+    )
+    verdict = {
+        "help": "More labels are likely to help; `rcrnn suggest` draws a sheet of the most useful.",
+        "may help": "These labels are too few to show whether more would help, so label more.",
+        "help little": "More such labels are unlikely to help much. Check these, or try --config best.",
+    }[curve["more_labels"]]
+    return f"Held-out {MEASURES[measure]} by labels: {', '.join(steps)}.\n{verdict}"
 
 
 def distillation_table(figures: dict[str, Any]) -> str:

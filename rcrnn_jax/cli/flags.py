@@ -136,7 +136,12 @@ def _agree(parser: Parser) -> None:
 def _train(parser: Parser) -> None:
     _labelled_posts(parser, required=False)
     parser.add_argument(
-        "--config", metavar="PRESET|FILE.py", help="fast (default), best, paper, svm, rae, ..."
+        "--examples", **_FILES, help="texts with labels, such as typed phrases: learned, and never scored"
+    )
+    parser.add_argument(
+        "--config",
+        metavar="PRESET|FILE.py",
+        help="few, fast, best, paper, svm, ... (default: few for examples or few labels, else fast)",
     )
     parser.add_argument("--workdir", **_FOLDER, required=True, help="where the run and its model go")
     parser.add_argument("--data_parallel", action="store_true", help="share each step among all devices")

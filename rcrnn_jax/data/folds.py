@@ -40,6 +40,12 @@ def too_few_to_split(posts: Posts, none: str | None) -> bool:
     return len(set(groups(posts, copy_keys(posts.text))[posts.label != ""])) >= 2 * FEW_LABELS_FOLDS
 
 
+def can_fold(posts: Posts) -> bool:
+    """Whether folds would have users enough, and two classes."""
+    posts, classes = posts[posts.label != ""], set(posts.label) - {""}
+    return len(classes) > 1 and len(set(groups(posts, copy_keys(posts.text)))) >= 2 * FEW_LABELS_FOLDS
+
+
 def draw_folds(posts: Posts, count: int, seed: int, none: str | None) -> tuple[Folds, Posts]:
     """The folds, and the posts that they score. Users are dealt in turn, by their rarest class."""
     wording, labelled = copy_keys(posts.text), posts.label != ""

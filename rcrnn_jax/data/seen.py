@@ -34,6 +34,12 @@ class Seen:
         classes = np.repeat(labels[labels != UNLABELLED], learned.shape[1])
         return _distinct(learned.ravel(), np.concatenate(withheld), classes)
 
+    @staticmethod
+    def of_examples(examples: Posts) -> "Seen":
+        """Their labels are no one's judgement of a post, and are not kept."""
+        keys = _stored(examples).ravel()
+        return _distinct(keys, keys[:0], np.full(len(keys), UNLABELLED))
+
     def __or__(self, other: "Seen") -> "Seen":
         return _distinct(
             *(np.append(getattr(self, n), getattr(other, n)) for n in ("learned", "withheld", "labels"))

@@ -102,7 +102,8 @@ def distill(
 
 def _reading_of_text(teacher: ConfigDict, source: str | None) -> dict[str, Any]:
     """Vectors that were chosen for the teacher, as for the posts' language, hold for the student too."""
-    chosen = teacher.method == "network" and teacher.vectors.source != PRESETS["best"]["vectors.source"]
+    of_presets = [PRESETS[name]["vectors.source"] for name in ("best", "few")]
+    chosen = teacher.method in ("network", "frozen") and teacher.vectors.source not in of_presets
     vectors = flatten(teacher.vectors, "vectors.") | ({"vectors.source": source} if source else {})
     return flatten(teacher.text, "text.") | (vectors if chosen else {})
 

@@ -9,13 +9,17 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.config import READING_KEYS, changed
 from rcrnn_jax.console import log
+from rcrnn_jax.data.cells import Cells
 from rcrnn_jax.data.dataset import Dataset, make_dataset
+from rcrnn_jax.data.folds import can_fold
 from rcrnn_jax.data.labels import UNLABELLED
+from rcrnn_jax.data.marks import COUNTING, SUGGESTED, drawn_for
 from rcrnn_jax.data.posts import Posts, arrange, cut_windows, fitted_window
 from rcrnn_jax.data.seen import Seen, text_hashes
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.files import digest
 from rcrnn_jax.run_folder import Sources
+from rcrnn_jax.tables.table import Table
 from rcrnn_jax.tagging.tagger import Tagger
 
 _FEWEST_POSTS = 20
@@ -94,10 +98,18 @@ def _read(
     settings = ConfigDict(frozen)
     settings.keep_none = settings.max_none_share = 1.0
     settings.train_size = 0
-    if not any(cells.label):
-        return settings, arrange(cells, settings.gap_days).posts, None
+    if not any(cells.label) or ("dev" not in teacher.metrics and not _can_train_on(table, cells, settings)):
+        posts = arrange(cells, settings.gap_days).posts
+        return settings, replace(posts, label=np.full(len(posts), "", object)), None
     dataset = make_dataset(table, cells, settings, may_fold=True)
     return settings, dataset.posts, dataset
+
+
+def _can_train_on(table: Table, cells: Cells, settings: ConfigDict) -> bool:
+    """Beside examples, a teacher may have had labels that are too few to split, or suggested ones alone."""
+    posts = arrange(cells, settings.gap_days).posts
+    drawn = drawn_for(table, SUGGESTED) | drawn_for(table, COUNTING)
+    return can_fold(posts[~drawn[posts.row] & (posts.split != "test")])
 
 
 def _unlearned(posts: Posts, teacher: Tagger, split: str) -> Posts:

@@ -7,6 +7,7 @@ from rcrnn_jax.methods.base import Method, Model
 _METHODS = {
     "network": ("network:NetworkMethod", "network_model:NetworkModel"),
     "linear": ("linear:LinearMethod", "linear:LinearModel"),
+    "frozen": ("frozen:FrozenMethod", "frozen_model:FrozenModel"),
     "guess": ("guess:GuessMethod", "guess:GuessModel"),
 }
 

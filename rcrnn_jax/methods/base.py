@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.evaluation.metrics import History
+from rcrnn_jax.presets import MULTILINGUAL_VECTORS
 from rcrnn_jax.runtime import cpu_name
+from rcrnn_jax.text.coverage import OtherLanguage
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:
@@ -50,6 +53,11 @@ class Model(ABC):
     def logits(self, scores: np.ndarray) -> np.ndarray:
         """Its scores on a scale where they add up."""
         return np.log(np.maximum(scores, 1e-30)) if self.probabilistic else scores
+
+    @property
+    def has_transformer(self) -> bool:
+        """Whether it is slow enough for a large file to take hours."""
+        return False
 
     @property
     def explains(self) -> bool:
@@ -115,6 +123,7 @@ class Method(ABC):
     """
 
     varying_keys: tuple[str, ...]
+    refits_quickly = False  # whether `train` can afford a learning curve
 
     def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
         self.config, self.dataset = config, dataset
@@ -136,8 +145,16 @@ class Method(ABC):
         """The device that it will fit on, its precision, and the commit of any pretrained model."""
         return {"device": cpu_name(), "precision": "float64"}
 
-    def suit_language(self) -> None:  # noqa: B027
-        """May replace a preset's choice in the config, where that cannot read the dataset's language."""
+    def read_language(self) -> None:  # noqa: B027
+        """Raises `OtherLanguage` if a preset's vectors cannot read the dataset's posts."""
+
+    def suit_language(self) -> None:
+        """May replace a preset's vectors in the config."""
+        try:
+            self.read_language()
+        except OtherLanguage as error:
+            log.info(f"{error.finding} The multilingual ones are used in their place.")
+            self.config.vectors.source = MULTILINGUAL_VECTORS
 
     @abstractmethod
     def fit(self, jobs: Sequence[Job], hardware: Hardware) -> Iterator[Fit]:

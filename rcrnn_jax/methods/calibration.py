@@ -1,6 +1,7 @@
 """From any model's scores to the probability that a tag is right, fitted on held-out posts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ _BIAS_PENALTY = 0.05  # keeps the fit finite for a class without posts
 _FEWEST_POSTS = 10  # that may vouch for a precision
 _PRIOR_POSTS = 30  # how many labels the calibrated probabilities count as, in the estimate of a precision
 _CAUTION = 0.5  # standard errors off that estimate, since the lowest threshold that passes is a lucky one
+_USUAL_FACTOR = 1.2  # for logits of spread 1, as calibration finds it on models with few labels
 _PERCENTS = np.arange(101)
 
 
@@ -82,3 +84,22 @@ def fit_softmax(scores: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndar
 
     x = optimize.minimize(loss, np.append(1, np.zeros(scores.shape[1])), jac=True, method="L-BFGS-B").x
     return x[0], x[1:]
+
+
+def posterior_mean(values: np.ndarray, logits: Sequence[np.ndarray], gold: np.ndarray) -> float:
+    """Of `values`, given the logits that each leads to on held-out posts. With few posts, near their mean.
+
+    It rests on the log loss after calibration, which few posts measure far better than they do F1.
+    """
+    losses, labels = np.zeros(len(values)), gold[:, None] == np.arange(logits[0].shape[1])
+    for index, each in enumerate(logits if len(gold) else ()):
+        factor, bias = fit_softmax(each.astype(float), labels)
+        losses[index] = -np.log(probabilities(factor * each + bias)[labels] + 1e-12).sum()
+    return float(probabilities(-losses[None])[0] @ values)
+
+
+def uncalibrated(logits: np.ndarray) -> Calibration:
+    """For a model without held-out labels, from its logits on any posts. It vouches for no precision."""
+    size = logits.shape[1]
+    factor = _USUAL_FACTOR / (np.median(logits.std(1)) or 1)
+    return Calibration(np.array(factor), np.zeros(size), np.full((size, len(_PERCENTS)), np.inf))

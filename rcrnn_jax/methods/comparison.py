@@ -17,14 +17,20 @@ def compare(fit: Fit, dataset: Dataset) -> dict[str, Any]:
     """On test, or else on dev. The intervals are for this one model: they cover the users, not the seeds."""
     split, measure = "test" if "test" in fit.scores else "dev", fit.job.config.measure
     bootstrap = UserBootstrap(dataset.splits[split].label, dataset.splits[split].user_numbers)
-    ours, svm = (
-        Sample(bootstrap.score(measure, each.scores[split], dataset.classes)[None], seeded=False)
-        for each in (fit, strong_svm(dataset))
-    )
-    return {
+
+    def sample(scored: Fit) -> Sample:
+        return Sample(bootstrap.score(measure, scored.scores[split], dataset.classes)[None], seeded=False)
+
+    ours = sample(fit)
+    figures = {
         "measure": measure,
         "folds": dataset.folds.count if dataset.folds and split == "dev" else 0,
         "model": _figures(measure, estimate(bootstrap.users, ours), 0),
+    }
+    if dataset.examples:  # the SVM cannot learn from them
+        return figures
+    svm = sample(strong_svm(dataset))
+    return figures | {
         "strong_svm": _figures(measure, estimate(bootstrap.users, svm), 0),
         "difference": _figures(measure, estimate(bootstrap.users, ours, svm), -100),
     }

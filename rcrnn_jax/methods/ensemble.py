@@ -53,6 +53,10 @@ class Ensemble(Model):
         return self.decide(self.votes(scores), self.offsets), np.hstack(ends)
 
     @property
+    def has_transformer(self) -> bool:
+        return self.members[0].model.has_transformer
+
+    @property
     def explains(self) -> bool:
         return self.members[0].model.explains
 

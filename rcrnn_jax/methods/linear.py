@@ -42,7 +42,7 @@ class LinearModel(Model):
     def _split(self) -> WordSplitter:
         return splitter(self.config, self.tagger)
 
-    def scores(self, posts: Posts) -> np.ndarray:
+    def scores(self, posts: Posts | np.ndarray) -> np.ndarray:
         parts = (posts[first : first + _BLOCK] for first in range(0, len(posts), _BLOCK))
         blocks = map(self._split, parts if len(posts) > _BLOCK else [posts])
         own = list(zip(self.features, self.kernels, strict=True))

@@ -26,9 +26,7 @@ from rcrnn_jax.models.catalogue import SECTIONS
 from rcrnn_jax.models.network import Network, Options
 from rcrnn_jax.models.parts import Encoder, Loss, Recurrent
 from rcrnn_jax.models.scoring import Weights, scorer_of
-from rcrnn_jax.presets import MULTILINGUAL_VECTORS
 from rcrnn_jax.runtime import cpu_name
-from rcrnn_jax.text.coverage import OtherLanguage
 from rcrnn_jax.text.hub import pinned_name
 from rcrnn_jax.text.sources import build_vocabulary, is_hub_model
 from rcrnn_jax.text.tokens import Cleaner
@@ -95,12 +93,8 @@ class NetworkMethod(Method):
             {"pretrained": pinned} if pinned else {}
         )
 
-    def suit_language(self) -> None:
-        try:
-            self._text  # noqa: B018
-        except OtherLanguage as error:
-            log.info(f"{error.finding} The multilingual ones are used in their place.")
-            self.config.vectors.source = MULTILINGUAL_VECTORS
+    def read_language(self) -> None:
+        self._text  # noqa: B018
 
     def fingerprints(self, config: ConfigDict) -> dict[str, str]:
         return self._data_fingerprints | self._parts(config)[1]

@@ -106,6 +106,10 @@ class NetworkModel(Model):
         return self._as_scores(outputs), states
 
     @property
+    def has_transformer(self) -> bool:
+        return self.scorer.network.encoder.attends
+
+    @property
     def explains(self) -> bool:
         return self.scorer.network.encoder.explains
 

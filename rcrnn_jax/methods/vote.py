@@ -1,13 +1,9 @@
-"""The weight of the SVM's vote, chosen on held-out posts.
-
-They choose by the log loss after calibration, which few posts measure far better than they do F1.
-"""
+"""The weight of the SVM's vote, chosen on held-out posts."""
 
 import numpy as np
 
 from rcrnn_jax.data.labels import UNLABELLED
-from rcrnn_jax.methods.base import probabilities
-from rcrnn_jax.methods.calibration import fit_softmax
+from rcrnn_jax.methods.calibration import posterior_mean
 
 _FACTORS = np.linspace(0, 2, 7)
 _LEAST_FACTOR = 0.1  # a smaller vote is not worth the SVM's time in tagging
@@ -18,12 +14,6 @@ def vote_factor(logits: np.ndarray, vote: np.ndarray, gold: np.ndarray) -> float
     """How much of `vote` to add to `logits`. It is a posterior mean, so with few posts it stays near 1."""
     posts = np.flatnonzero((gold != UNLABELLED) & (gold < logits.shape[1]))
     posts = posts[logits[posts, gold[posts]] > _IMPOSSIBLE]
-    losses = np.array([_calibrated_loss((logits + each * vote)[posts], gold[posts]) for each in _FACTORS])
-    factor = round(float(probabilities(-losses[None])[0] @ _FACTORS), 2)
+    mixed = [(logits + each * vote)[posts] for each in _FACTORS]
+    factor = round(posterior_mean(_FACTORS, mixed, gold[posts]), 2)
     return factor if factor >= _LEAST_FACTOR else 0.0
-
-
-def _calibrated_loss(logits: np.ndarray, gold: np.ndarray) -> float:
-    labels = gold[:, None] == np.arange(logits.shape[1])
-    factor, bias = fit_softmax(logits.astype(float), labels)
-    return -np.log(probabilities(factor * logits + bias)[labels] + 1e-12).sum()

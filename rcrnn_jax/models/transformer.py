@@ -53,23 +53,29 @@ class Transformer(Encoder):
         )
 
     def per_post(self, features: Array, posts: Packed) -> Array:
+        return self.layer_means(features, posts, 1)[:, 0]
+
+    def layer_means(self, features: Array, posts: Packed, last: int) -> Float[Array, "posts last dim"]:
         used = jnp.arange(len(posts.tokens)) < posts.lengths.sum()
-        return posts.mean(jnp.where(used[:, None], self.states(features, posts), 0))
+        layers = self.states(features, posts)[-last:]
+        return jnp.stack([posts.mean(jnp.where(used[:, None], each, 0)) for each in layers], 1)
 
     @nn.compact
-    def states(self, features: Array, posts: Packed) -> Float[Array, "positions dim"]:
+    def states(self, features: Array, posts: Packed) -> list[Float[Array, "positions dim"]]:
+        """Before the first layer, and after each."""
         sizes, words = self.architecture, posts.at_positions(features)
         if sizes.rotary:
-            states = nn.LayerNorm(sizes.epsilon, use_bias=False, name="norm")(words)
+            states = [nn.LayerNorm(sizes.epsilon, use_bias=False, name="norm")(words)]
             for index in range(sizes.layers):
-                states = _ModernLayer(sizes, self.dtype, index, name=f"layer_{index}")(states, posts)
-            return nn.LayerNorm(sizes.epsilon, use_bias=False, name="final_norm")(states)
+                states.append(
+                    _ModernLayer(sizes, self.dtype, index, name=f"layer_{index}")(states[-1], posts)
+                )
+            return list(map(nn.LayerNorm(sizes.epsilon, use_bias=False, name="final_norm"), states))
         table = self.param("positions", nn.initializers.zeros, (sizes.positions, words.shape[1]))
-        states = nn.LayerNorm(sizes.epsilon, name="norm")(
-            words + rows(table, jnp.minimum(posts.places, sizes.positions - 1))
-        )
+        placed = words + rows(table, jnp.minimum(posts.places, sizes.positions - 1))
+        states = [nn.LayerNorm(sizes.epsilon, name="norm")(placed)]
         for index in range(sizes.layers):
-            states = _Layer(sizes, self.dtype, name=f"layer_{index}")(states, posts)
+            states.append(_Layer(sizes, self.dtype, name=f"layer_{index}")(states[-1], posts))
         return states
 
 

@@ -19,6 +19,7 @@ from rcrnn_jax.methods.base import Model
 from rcrnn_jax.tables.columns import ColumnNames
 from rcrnn_jax.tables.table import Table
 from rcrnn_jax.tables.writing import creating, standard_output, write_chunks
+from rcrnn_jax.tagging.pace import tell_duration
 from rcrnn_jax.tagging.predictions import Predictor
 from rcrnn_jax.tagging.rows import score_rows
 from rcrnn_jax.tagging.state import State
@@ -36,6 +37,7 @@ class Tagging:
         settings, cells = self._read(table)
         if self.tells:
             describe(table, cells)
+        tell_duration(self.model, cells, len(cells))
         return self.predictor.add_to(table, self._scores(cells, settings), cells.columns)
 
     def _scores(self, cells: Cells, settings: ConfigDict) -> np.ndarray:
@@ -59,6 +61,7 @@ class Tagging:
             ) as scratch:
                 spool = Spool(itertools.chain(head, chunks), chosen, Path(scratch))
                 settings, cells = self._read(next(spool.chunks()), spool.witnesses)
+                tell_duration(self.model, cells, spool.rows // shard[1])
                 notes = spool.score(self.model, settings, shard, self.state)
                 describe_rows(head[0].name, spool.rows, cells.columns, notes)
 

@@ -1,0 +1,49 @@
+"""A frozen transformer's vector for each post."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from rcrnn_jax.console import progress_bar
+from rcrnn_jax.models.blocks import by_length
+from rcrnn_jax.models.packed import Packed
+from rcrnn_jax.models.packing import EMPTY
+from rcrnn_jax.models.products import compiled
+from rcrnn_jax.models.transformer import Transformer
+from rcrnn_jax.text.vocabulary import TextEncoder
+
+LAYERS = 2  # the last ones; the one before the last keeps more of a post's tense and mood
+
+
+@lru_cache(4)
+def _program(encoder: Transformer) -> Any:
+    def layer_means(params: Any, table: Any, posts: Packed) -> Any:
+        return encoder.apply({"params": params}, table, posts, LAYERS, method="layer_means")
+
+    return compiled(layer_means)
+
+
+@dataclass(eq=False)
+class SentenceEncoder:
+    text: TextEncoder
+    encoder: Transformer
+    params: Any
+
+    @cached_property
+    def _on_device(self) -> Any:
+        return jax.device_put((self.encoder.for_tagging(self.params), self.text.vocabulary.vectors))
+
+    def __call__(self, texts: Any, description: str = "") -> np.ndarray:
+        """[posts, LAYERS, size]. With a `description` it shows its progress."""
+        words, table = self.text(texts), self._on_device[1]
+        vectors = np.zeros((len(words.lengths) + 1, LAYERS, table.shape[1]), np.float32)  # the last for EMPTY
+        with progress_bar(desc=description, total=len(texts), unit=" posts", silent=not description) as bar:
+            for batches, picks in by_length(words, np.arange(len(texts)), 0):
+                for index, own in enumerate(picks):
+                    posts = Packed(batches.tokens[index], batches.lengths[index], 0, batches.buckets)
+                    vectors[own] = _program(self.encoder)(*self._on_device, posts)
+                    bar.update(int((own != EMPTY).sum()))
+        return vectors[:-1]
