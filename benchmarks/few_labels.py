@@ -85,9 +85,8 @@ def replay(package, table: pd.DataFrame, held_out: pd.DataFrame, examples: str) 
         rows.append(row)
     results = pd.DataFrame(rows, columns=["found", "F1", "found at random", "F1 at random"])
     print(pd.concat([results, results.agg(["mean", "std"])]).round(1))
-    print(
-        f"The suggested posts gave the better model in {(results['F1'] > results['F1 at random']).sum()} seeds."
-    )
+    wins = (results["F1"] > results["F1 at random"]).sum()
+    print(f"The suggested posts gave the better model in {wins} of {SEEDS} seeds.")
 
 
 def setfit(table: pd.DataFrame, held_out: pd.DataFrame) -> None:
@@ -127,9 +126,8 @@ def setfit(table: pd.DataFrame, held_out: pd.DataFrame) -> None:
         began = time.perf_counter()
         Trainer(model, arguments, prefixed).train()
         seconds = time.perf_counter() - began
-        print(
-            f"SetFit: {macro_f1(held_out, model.predict(('query: ' + held_out['text']).tolist())):.1f} in {seconds:.0f} s"
-        )
+        tags = model.predict(("query: " + held_out["text"]).tolist())
+        print(f"SetFit: {macro_f1(held_out, tags):.1f} in {seconds:.0f} s")
 
 
 if __name__ == "__main__":

@@ -33,9 +33,9 @@ from rcrnn_jax.text.tokens import Cleaner
 MOST_POSTS = 6000  # labels and examples together; time grows with the cube
 _CENTRING_POSTS = 300  # unlabelled posts make up the labelled ones to this many
 _CHARACTER_SHARE = 0.4  # of the kernel, beside 1 for the vectors
-_EXAMPLE_WEIGHTS = np.array([0.3, 1, 3, 9, 27])  # the choices, as a number of labels
+_EXAMPLE_WEIGHTS = np.array([0.3, 1, 2, 4, 8])  # the choices, as a number of labels
 _PHRASES_A_CLASS = 3  # with more examples than this, the choices fall with the root of their number
-_NONE_LEAD = 1.2  # in spreads of a post's scores. Examples say nothing of how common the none class is.
+_NONE_LEAD = 1.5  # in spreads of a post's scores. Examples say nothing of how common the none class is.
 
 
 class FrozenMethod(Method):
