@@ -27,7 +27,7 @@ from rcrnn_jax.methods.network import NetworkMethod
 from rcrnn_jax.models.pretrained import read_architecture, read_layers
 from rcrnn_jax.models.sentences import SentenceEncoder
 from rcrnn_jax.text.ngrams import count_characters
-from rcrnn_jax.text.sources import build_vocabulary, is_hub_model
+from rcrnn_jax.text.sources import build_vocabulary, is_hub_model, without_private
 from rcrnn_jax.text.tokens import Cleaner
 
 MOST_POSTS = 6000  # labels and examples together; time grows with the cube
@@ -139,7 +139,7 @@ class FrozenMethod(Method):
     def _characters(self, texts: np.ndarray) -> tuple[Featurizer, Any]:
         """The n-grams of these texts, with the IDF that they have among them and the spare posts."""
         config = character_config(self.config)
-        words = splitter(config)(np.append(texts, self._texts["spare"]))
+        words = splitter(config)(list(map(without_private, [*texts, *self._texts["spare"]])))
         counts, hashes = count_characters(words, config.linear.characters)
         frequency = np.bincount(counts.indices, minlength=len(hashes))
         idf = 1 + np.log((1 + counts.shape[0]) / (1 + frequency))

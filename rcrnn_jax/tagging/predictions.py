@@ -33,7 +33,9 @@ class Predictor:
         label_type: str = "str",
     ) -> None:
         if explains and not model.explains:
-            raise UserError("Only a CNN can explain its tags. Use `fast`, or teach one with `rcrnn distill`.")
+            raise UserError(
+                "Only a CNN or `few` can explain its tags. Use those, or teach a CNN with `rcrnn distill`."
+            )
         self._model, self.classes, self._calibration, self._explains = model, classes, calibration, explains
         self._seen, self._values = seen, typed(classes.names, label_type)
         self._thresholds = _thresholds(precision, classes, calibration)

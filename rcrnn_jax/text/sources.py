@@ -93,6 +93,11 @@ def _word2vec(texts: Collection[str], cleaner: Cleaner, dim: int) -> dict[str, n
     return {word: model.wv[word] for word in model.wv.index_to_key}
 
 
+def without_private(text: str) -> str:
+    """For what is saved of a single post."""
+    return " ".join(chunk for chunk in text.split() if not _PRIVATE.search(chunk) or "://" in chunk)
+
+
 def _own_words(tokens: Iterable[str]) -> list[str]:
     """What a vocabulary that is built from the posts may hold. It is saved, so it must give no post away."""
     words = (word for token in tokens if not _PRIVATE.search(token) for word in apart(token.lower()))
