@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rcrnn_jax.analyst.agreement import agree
+    from rcrnn_jax.analyst.paired import compare
     from rcrnn_jax.analyst.prepare import prepare
     from rcrnn_jax.analyst.report import report_funnel
+    from rcrnn_jax.analyst.review import label_errors
     from rcrnn_jax.analyst.suggestions import suggest
+    from rcrnn_jax.classifier import Classifier
     from rcrnn_jax.config import get_config
     from rcrnn_jax.distillation.distill import distill
     from rcrnn_jax.errors import UserError
@@ -19,12 +22,15 @@ if TYPE_CHECKING:
     from rcrnn_jax.tagging.tagger import Tagger, load
 
 __all__ = [
+    "Classifier",
     "State",
     "Tagger",
     "UserError",
     "agree",
+    "compare",
     "distill",
     "get_config",
+    "label_errors",
     "load",
     "prepare",
     "read_scores",
@@ -35,6 +41,9 @@ __all__ = [
     "train",
 ]
 _HOMES = {
+    "Classifier": "classifier",
+    "compare": "analyst.paired",
+    "label_errors": "analyst.review",
     "State": "tagging.state",
     "agree": "analyst.agreement",
     "distill": "distillation.distill",

@@ -10,6 +10,10 @@ class UserError(ValueError):
     """A fault in the caller's input. The message names the file, row or key and the way out."""
 
 
+class AllLearned(UserError):
+    """A model has learned every labelled post that it was to be scored on."""
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     return difflib.get_close_matches(name, list(known), n=1, cutoff=0)[0]
 

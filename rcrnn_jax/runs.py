@@ -2,7 +2,7 @@
 
 import json
 import os
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +27,8 @@ from rcrnn_jax.methods.fitting import fit_jobs
 from rcrnn_jax.methods.learning_curve import learning_curve
 from rcrnn_jax.run_folder import OldResults, RunFolder, Sources
 from rcrnn_jax.tables.sources import Plain, Source, with_splits
+from rcrnn_jax.tables.table import Table
+from rcrnn_jax.tagging.shares import TooFewPosts, fitted_to_table
 from rcrnn_jax.tagging.tagger import Tagger, load
 from rcrnn_jax.tracking import NO_TRACKING, Callback, Tracking
 
@@ -117,8 +119,10 @@ def train(
     chosen, data = get_config(config), with_splits(data, dev, test)
     effective_settings(chosen)  # refuses an unknown part before the data is read
     folder = None if workdir is None else RunFolder(local_path(workdir))
-    dataset, chosen = _prepare(data, labels, examples, config, chosen)
-    tagger = train_on(dataset, chosen, folder, Hardware(data_parallel=data_parallel), old_results, tracking)
+    dataset, chosen, table = _prepare(data, labels, examples, config, chosen)
+    export = None if labels is None and examples is None else table
+    hardware = Hardware(data_parallel=data_parallel)
+    tagger = train_on(dataset, chosen, folder, hardware, old_results, tracking, export)
     if folder:
         folder.write_sources(
             Sources(BUILT_IN_CORPUS if data is None else data, labels), chosen.vectors.source
@@ -128,8 +132,8 @@ def train(
 
 def _prepare(
     data: Source | None, labels: Source | None, examples: Source | None, given: ConfigLike, config: ConfigDict
-) -> tuple[Dataset, ConfigDict]:
-    """The dataset, and the config that holds for it. `config` is what `given` means under `fast`."""
+) -> tuple[Dataset, ConfigDict, Table]:
+    """The dataset, the config for it, and its table. `config` is what `given` means under `fast`."""
     if examples is not None and data is None:
         raise UserError(
             "Examples need the posts that they are for. Give those with --data; they need no labels."
@@ -151,7 +155,7 @@ def _prepare(
     dataset = make_dataset(table, cells, config.data, True, prefers_folds=prefers_folds, examples=phrases)
     if "dev" not in dataset.splits:
         config.ensemble.thresholds, config.data.folds = False, 0
-    return dataset if any(cells.label) else replace(dataset, label_type=label_type), config
+    return dataset if any(cells.label) else replace(dataset, label_type=label_type), config, table
 
 
 def train_on(
@@ -161,7 +165,9 @@ def train_on(
     hardware: Hardware,
     old_results: OldResults = None,
     tracking: Tracking = NO_TRACKING,
+    export: Table | None = None,
 ) -> Tagger:
+    """`export` is the dataset's table, if that is also what the model will tag."""
     if dataset.folds:
         config.data.folds = dataset.folds.count
     method = find_method(config.method)(config, dataset)
@@ -187,6 +193,9 @@ def train_on(
             tagger.metrics["comparison"] = compare(fit, dataset)
         if method.refits_quickly and "dev" in fit.scores and (curve := learning_curve(method, fit)):
             tagger.metrics["learning_curve"] = curve
+        if export and "dev" in fit.scores:
+            with suppress(TooFewPosts):
+                tagger = fitted_to_table(tagger, export, dataset.posts, None, config.data)
         if folder:
             folder.write_scores(fit.scores, dataset)
             folder.finish(tagger)

@@ -10,7 +10,6 @@ import pytest
 from helpers import SMALL, run_command
 
 import rcrnn_jax
-from rcrnn_jax import UserError
 from rcrnn_jax.files import BUILT_IN_CORPUS
 from rcrnn_jax.tables.reading import read_table
 from rcrnn_jax.tables.writing import write_table
@@ -45,7 +44,7 @@ def funnel(folder, data=TAGGED, **options):
 
 def test_the_table_has_each_users_latest_stage_for_each_product(tmp_path):
     page, users, counts, moves = funnel(tmp_path)
-    assert users.drop(columns=["id", "text"]).to_numpy().tolist() == [
+    assert users.drop(columns=["id", "text", "confidence"]).to_numpy().tolist() == [
         ["a", "pad", "B", "2024-06-21", "2024-08-21", True, True, "2024-06-25"],
         ["<b>e", "<i>", "B", "2024-06-03", "2024-08-03", True, False, ""],
         ["'=d", "phone", "", "", "", False, True, "2024-06-02"],
@@ -72,8 +71,7 @@ def test_a_funnel_needs_only_texts_and_tags(without, tmp_path):
 
 def test_other_classes_need_their_order_named(tmp_path):
     other = TAGGED.replace({"predicted": {"I": "asks", "D": "waits", "B": "got", "U": "angry"}})
-    with pytest.raises(UserError, match="--stages, from"):
-        funnel(tmp_path, other)
+    assert not rcrnn_jax.report_funnel(other, tmp_path).with_name("users.csv").exists()
     assert funnel(tmp_path, other, stages=["asks", "got"], unhappy="angry")[3].to_numpy().tolist()[0][:4] == [
         "asks",
         "got",

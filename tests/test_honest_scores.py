@@ -117,7 +117,7 @@ def test_vectors_state_the_share_that_they_read_and_give_way_to_ones_that_can(tm
         hub_folder(tmp_path / "all", list("手机坏了")),
     )
     monkeypatch.setattr(coverage, "ENGLISH_VECTORS", [english])
-    monkeypatch.setattr(network, "MULTILINGUAL_VECTORS", multilingual)
+    monkeypatch.setattr("rcrnn_jax.methods.base.MULTILINGUAL_VECTORS", multilingual)
     config = small_config({"vectors.source": english})
     with pytest.raises(UserError, match=r"cover 25\.0% of the letters.*multilingual"):
         rcrnn_jax.sweep(frame, config, tmp_path / "sweep", 1)

@@ -116,7 +116,7 @@ def test_instalments_with_a_carried_state_equal_tagging_at_once(model, request, 
     assert b"giant" not in (tmp_path / "state").read_bytes()
 
 
-def test_the_command_keeps_its_state_and_refuses_posts_that_it_has_read(tagger, workdir, tmp_path, capsys):
+def test_the_command_keeps_its_state_and_a_rerun_changes_nothing(tagger, workdir, tmp_path, capsys):
     frame, state = crowd(), tmp_path / "state.safetensors"
     late = (frame["time"] > "2024-07").to_numpy()
 
@@ -129,15 +129,10 @@ def test_the_command_keeps_its_state_and_refuses_posts_that_it_has_read(tagger, 
     np.testing.assert_allclose(
         pd.read_csv(tmp_path / "out.csv").filter(like="score_"), scores(tagger, frame)[late], atol=1e-5
     )
-    before, newest = (
-        state.read_bytes(),
-        frame.index
-        == frame.query("user == 'giant'")
-        .sort_values(["time", "id"], key=lambda c: c.str.zfill(10))
-        .index[-1],
-    )
-    for rows in (late, newest):
-        assert "has already read the user" in predict(rows)[2]
+    tagged = (tmp_path / "out.csv").read_bytes()
+    assert "had been tagged before" in predict(late)[2]
+    assert (tmp_path / "out.csv").read_bytes() == tagged
+    before = state.read_bytes()
     assert "another model or shard" in predict(late, "--shard", "0/2")[2]
     assert state.read_bytes() == before
 

@@ -29,7 +29,7 @@ def filled(sheet, truth):
 
 def test_classes_take_turns_at_what_they_doubt_most():
     probabilities = np.array([[0.99, 0.0], [0.5, 0.01], [0.4, 0.02], [0.0, 0.1], [0.7, 0.0]])
-    assert in_turn(probabilities).tolist() == [1, 3, 2, 4, 0]
+    assert in_turn(probabilities * (1 - probabilities)).tolist() == [1, 3, 2, 4, 0]
 
 
 @pytest.mark.parametrize("folds", [1, 3])

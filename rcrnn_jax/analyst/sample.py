@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.console import log
 from rcrnn_jax.data.labels import label_key
-from rcrnn_jax.data.marks import COUNTING, LEARNED, SUGGESTED, TRAINING, drawn_for
+from rcrnn_jax.data.marks import COUNTING, LEARNED, REVIEW, SUGGESTED, TRAINING, drawn_for
 from rcrnn_jax.data.sheets import Sheet, match, read_sheet, refuse_blank_class
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables.sources import Source
@@ -18,26 +18,16 @@ _MISSED_LABELS = 10  # a random sample passes over posts that should have had th
 
 
 def read_labels(
-    table: Table, source: Source, settings: ConfigDict, classes: Collection[str], commonest: str
+    table: Table, source: Source | None, settings: ConfigDict, classes: Collection[str], commonest: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's label, or '', and whether it is from the random sample. `classes` are the model's keys.
 
     A model errs seldom on what it has learned, so such posts count by their labels and stand for no others.
     """
-    posts, sheet = Sheet.of(table, settings), read_sheet(source, settings)
-    training = drawn_for(sheet.table, TRAINING) | drawn_for(sheet.table, SUGGESTED)
-    if training.all():
-        raise UserError(
-            f"{sheet.table.name} was drawn for training, and a model errs too seldom on posts that it has "
-            "learned. Label the sheet from `rcrnn prepare --counting_sheet` instead."
-        )
-    refuse_blank_class(np.array(sheet.cells("label"), object)[~training], commonest, sheet.table.name)
-    found = match(posts, sheet)
-    given = _without(found.take(sheet.cells("label")), settings.leave_out)
-    if not _are_classes(given, classes, sheet.table.name):
-        raise UserError(f"Most labels in {sheet.table.name} are no class of the model. Rename them.")
-    sampled = (given != "") & ~training[found.row]
-
+    posts = Sheet.of(table, settings)
+    given, sampled = np.full(len(table.frame), "", object), np.zeros(len(table.frame), bool)
+    if source is not None:
+        given, sampled = _from_sheet(posts, read_sheet(source, settings), settings, classes, commonest)
     own = _without(posts.cells("label"), settings.leave_out)
     if (own != "")[~sampled].any() and _are_classes(own, classes, table.name):
         sampled &= (own == "") | drawn_for(table, COUNTING)
@@ -48,6 +38,23 @@ def read_labels(
         sampled &= learned == ""
         given = np.where(given == "", learned, given)
     return given, sampled
+
+
+def _from_sheet(
+    posts: Sheet, sheet: Sheet, settings: ConfigDict, classes: Collection[str], commonest: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    training = np.any([drawn_for(sheet.table, each) for each in (TRAINING, SUGGESTED, REVIEW)], 0)
+    if training.all():
+        raise UserError(
+            f"{sheet.table.name} was drawn for training, and a model errs too seldom on posts that it has "
+            "learned. Label the sheet from `rcrnn prepare --counting_sheet` instead."
+        )
+    refuse_blank_class(np.array(sheet.cells("label"), object)[~training], commonest, sheet.table.name)
+    found = match(posts, sheet)
+    given = _without(found.take(sheet.cells("label")), settings.leave_out)
+    if not _are_classes(given, classes, sheet.table.name):
+        raise UserError(f"Most labels in {sheet.table.name} are no class of the model. Rename them.")
+    return given, (given != "") & ~training[found.row]
 
 
 def _without(labels: list[str], left_out: Collection[str]) -> np.ndarray:
@@ -62,7 +69,7 @@ def _are_classes(labels: np.ndarray, classes: Collection[str], name: str) -> boo
     others = counts[[label_key(label) not in classes for label in counts.index]]
     mostly = 2 * others.sum() <= counts.sum()
     if len(others):
-        fate = "count as none of the stages" if mostly else "are not used"
+        fate = "count as none of them" if mostly else "are not used"
         log.info(
             f"{others.sum():,} labels in {name} are no class of the model ({', '.join(others.index[:5])}), "
             f"and {fate}."

@@ -16,7 +16,7 @@ from rcrnn_jax.data.sheets import sheet_of
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tagging.pace import tell_duration
-from rcrnn_jax.tagging.rows import score_posts
+from rcrnn_jax.tagging.rows import score_some
 from rcrnn_jax.tagging.tagger import Tagger, load
 
 _MOST_FOR_TRANSFORMER = 10_000  # posts to choose among
@@ -54,17 +54,10 @@ def suggest(
             f"This model is slow, so it chooses among {most:,} of the {len(found):,} posts, drawn at random."
         )
         found = np.sort(found[lottery(posts.text[found], len(tagger.seen.learned))[:most]])
-    read = (
-        np.isin(posts.timeline, posts.timeline[found])
-        if tagger.model.reads_context
-        else np.isin(np.arange(len(posts)), found)
-    )
-    tell_duration(tagger.model, cells, read.sum())
-    scores = (
-        score_posts(tagger.model, posts[read])[read.cumsum()[found] - 1]
-        if len(found)
-        else np.zeros((0, len(tagger.classes.names)))
-    )
+    if not len(found):
+        return sheet_of(cells, found, size, SUGGESTED)  # which says that none is left
+    tell_duration(tagger.model, cells, len(found))
+    scores = score_some(tagger.model, posts, found)
     probabilities = tagger.calibration.probabilities(tagger.model.logits(scores))
     # Without held-out labels a model cannot know its doubts, so the likeliest members come first.
     interest = probabilities * (1 - probabilities) if "dev" in tagger.metrics else probabilities

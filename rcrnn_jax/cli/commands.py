@@ -15,7 +15,7 @@ from rcrnn_jax.cli.display import (
     sweep_means,
 )
 from rcrnn_jax.console import aligned, log, printable
-from rcrnn_jax.errors import UserError
+from rcrnn_jax.errors import AllLearned, UserError
 from rcrnn_jax.files import GUIDELINE, exclusively, write_json
 from rcrnn_jax.runtime import keep_compiled_programs, split_cpu_into_devices
 from rcrnn_jax.tables.sources import with_splits
@@ -73,6 +73,7 @@ def predict(flags: Namespace, overrides: Overrides) -> None:
     tagger, posts = rcrnn_jax.load(flags.model), flags.text or data(flags)
     precision = _precision(flags.precision, tagger)
     options: dict[str, Any] = {"precision": precision, "explain": flags.explain, "shard": flags.shard}
+    options["probabilities"] = flags.probabilities
     if not flags.state:
         return tagger.predict_file(posts, flags.output, overrides, **options)
     check_output(flags.state, posts, formats=(".safetensors",))
@@ -82,17 +83,63 @@ def predict(flags: Namespace, overrides: Overrides) -> None:
         return state.save(flags.state)
 
 
+def calibrate(flags: Namespace, overrides: Overrides) -> None:
+    if flags.output.exists() and (flags.output.is_file() or any(flags.output.iterdir())):
+        raise UserError(f"{flags.output} exists and is not an empty folder. Choose another.")
+    keep_compiled_programs()
+    rcrnn_jax.load(flags.model).calibrated(flags.data, overrides, labels=flags.labels).save(flags.output)
+    log.info(f"Saved in {flags.output}.")
+
+
+def forget(flags: Namespace, overrides: Overrides) -> None:
+    if overrides or not flags.state.is_file():
+        raise UserError("`forget` takes no settings." if overrides else f"There is no state {flags.state}.")
+    with exclusively(flags.state.parent, f".lock-{flags.state.name}"):
+        state = rcrnn_jax.State.load(flags.state)
+        if unknown := [user for user in dict.fromkeys(flags.user) if not state.forget(user)]:
+            raise UserError(
+                f"The state holds nothing of {', '.join(unknown)}, and is unchanged. Write each name as the "
+                "user column has it."
+            )
+        state.save(flags.state)
+
+
 def evaluate(flags: Namespace, overrides: Overrides) -> None:
     if flags.output:
         check_output(flags.output, data(flags), flags.labels, formats=(".json",))
+    _check_outputs([flags.errors], data(flags), flags.labels)
+    _check_new_sheets([flags.errors], [])
     keep_compiled_programs()
-    tagger = rcrnn_jax.load(flags.model)
+    if len(flags.model) > 1:
+        return _compare(flags, overrides)
+    tagger = rcrnn_jax.load(flags.model[0])
+    if flags.errors:
+        sheet = rcrnn_jax.label_errors(flags.model[0], data(flags), overrides, labels=flags.labels)
+        write_table(sheet, flags.errors)
+        log.info(f"Wrote {len(sheet):,} rows to {flags.errors}.")
     precision = _precision(flags.precision, tagger)
     options = {"labels": flags.labels, "precision": precision, "class_map": flags.class_map}
-    figures = tagger.evaluate(data(flags), overrides, flags.split, **options)
+    try:
+        figures = tagger.evaluate(data(flags), overrides, flags.split, **options)
+    except AllLearned:
+        if flags.output or not flags.errors:
+            raise
+        return log.info("The model has learned all these labels, so they give it no score.")
     if flags.output:
         write_json(flags.output, figures)
-    show(f"{score_tables(figures)}\n{headline(figures, tagger.config.measure)}")
+    return show(f"{score_tables(figures)}\n{headline(figures, tagger.config.measure)}")
+
+
+def _compare(flags: Namespace, overrides: Overrides) -> None:
+    if len(flags.model) > 2 or flags.errors or flags.precision or flags.class_map:
+        raise UserError("A comparison takes two models, and no --errors, --precision or --class_map.")
+    first, second = flags.model
+    figures = rcrnn_jax.compare(first, second, data(flags), overrides, flags.split, labels=flags.labels)
+    if flags.output:
+        write_json(flags.output, figures)
+    show(
+        comparison_table(figures, f"{figures['posts']:,} posts", {"first": str(first), "second": str(second)})
+    )
 
 
 def _precision(words: list[str] | None, tagger: "rcrnn_jax.Tagger") -> dict[str, Any] | None:
@@ -220,9 +267,12 @@ def report(flags: Namespace, overrides: Overrides) -> None:
     if flags.data:
         stages = flags.stages and [stage.strip() for stage in flags.stages.split(",")]
         options = {"stages": stages, "unhappy": flags.unhappy, "expiry_days": flags.expiry_days}
+        options |= {"by": flags.by, "period": flags.period}
         return show(rcrnn_jax.report_funnel(flags.data, flags.workdir, flags.labels, overrides, **options))
-    if overrides or flags.labels or flags.stages:
-        raise UserError("`report` shows a sweep as it was run, with no settings. For a funnel, give --data.")
+    if overrides or flags.labels or flags.stages or flags.by or flags.period:
+        raise UserError(
+            "`report` shows a sweep as it was run, with no settings. For tagged posts, give --data."
+        )
     page = rcrnn_jax.report(flags.workdir, flags.reference, tensorboard=flags.tensorboard)
     return show(page.with_name("tables.md").read_text(encoding="utf-8"))
 

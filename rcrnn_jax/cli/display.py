@@ -5,6 +5,8 @@ from typing import Any
 from rcrnn_jax.console import aligned
 from rcrnn_jax.evaluation.metrics import MEASURES
 
+_BESIDE_SVM = {"model": "this model", "strong_svm": "strong SVM"}
+
 
 def headline(figures: dict[str, Any], measure: str = "macro_f1") -> str:
     over = figures["macro_over"]
@@ -13,16 +15,13 @@ def headline(figures: dict[str, Any], measure: str = "macro_f1") -> str:
     return f"{chosen}macro F1 {figures['macro_f1']:.2f} (over {classes}), accuracy {figures['accuracy']:.2f}"
 
 
-def comparison_table(comparison: dict[str, Any], title: str) -> str:
+def comparison_table(comparison: dict[str, Any], title: str, names: dict[str, str] = _BESIDE_SVM) -> str:
     measure = comparison.get("measure", "macro_f1")  # format 1 had no other
     rows = [[title, MEASURES[measure], "95% interval"]]
-    for key, name, sign in (
-        ("model", "this model", ""),
-        ("strong_svm", "strong SVM", ""),
-        ("difference", "difference", "+"),
-    ):
-        if key in comparison:
-            rows.append([name, f"{comparison[key][measure]:{sign}z.2f}", _interval(comparison[key], sign)])
+    for key, name in (names | {"difference": "difference"}).items():
+        if figures := comparison.get(key):
+            sign = "+" * (key == "difference")
+            rows.append([name, f"{figures[measure]:{sign}z.2f}", _interval(figures, sign)])
     return aligned(rows)
 
 

@@ -55,16 +55,18 @@ def build_parser() -> Parser:
     _train(command("train", "fit a model on labelled posts, or resume a killed run", _OVERRIDES))
     _predict(command("predict", "tag posts", _READING))
     _evaluate(command("evaluate", "score a model on labelled posts", _READING))
+    _calibrate(
+        command(
+            "calibrate", "fit a model's thresholds and confidence to the posts that it will tag", _READING
+        )
+    )
+    _forget(command("forget", "remove users from a state"))
     _suggest(command("suggest", "draw a sheet of the posts that are most worth labelling next", _READING))
     _distill(command("distill", "let a model teach a fast one, or resume that", _OVERRIDES))
     _sweep(
         command("sweep", "train a grid of configs over several seeds, or resume or extend one", _OVERRIDES)
     )
-    _report(
-        command(
-            "report", "write the tables and HTML page of a sweep, or of the funnel in tagged posts", _READING
-        )
-    )
+    _report(command("report", "write the tables and HTML page of a sweep, or of tagged posts", _READING))
     _replab(command("replab", "read, write and score the RepLab campaign's files"))
     return parser
 
@@ -158,6 +160,7 @@ def _predict(parser: Parser) -> None:
     parser.add_argument("--output", **_FILE, help=f"{_OUTPUT} (default: CSV on standard output)")
     _precision(parser)
     parser.add_argument("--explain", action="store_true", help="add the phrases behind each tag but none")
+    parser.add_argument("--probabilities", action="store_true", help="add a calibrated probability a class")
     parser.add_argument(
         "--shard", metavar="I/N", type=_shard, default=(0, 1), help="share I of N of the users, from 0"
     )
@@ -169,8 +172,30 @@ def _predict(parser: Parser) -> None:
     )
 
 
-def _evaluate(parser: Parser) -> None:
+def _calibrate(parser: Parser) -> None:
     _model(parser)
+    parser.add_argument("--data", **_FILES, required=True, help="posts like those that it will tag")
+    parser.add_argument("--labels", **_FILES, help="a random labelled sample of them, if there is one")
+    parser.add_argument("--output", **_FOLDER, required=True, help="a new model folder")
+
+
+def _forget(parser: Parser) -> None:
+    parser.add_argument("--state", metavar="FILE.safetensors", type=_path, required=True)
+    parser.add_argument("--user", metavar="NAME", nargs="+", action="extend", required=True)
+
+
+def _evaluate(parser: Parser) -> None:
+    parser.add_argument(
+        "--model",
+        **_FOLDER,
+        nargs="+",
+        action="extend",
+        required=True,
+        help="a workdir or model folder, or two to compare",
+    )
+    parser.add_argument(
+        "--errors", **_FILE, help="write a sheet of the labels that are likeliest to be wrong"
+    )
     _labelled_posts(parser, required=True)
     parser.add_argument("--output", metavar="FILE.json", type=_path, help="also write the figures here")
     _precision(parser)
@@ -235,15 +260,19 @@ def _sweep(parser: Parser) -> None:
 
 def _report(parser: Parser) -> None:
     parser.add_argument(
-        "--workdir", **_FOLDER, required=True, help="the sweep's folder, or one for the funnel"
+        "--workdir", **_FOLDER, required=True, help="the sweep's folder, or one for tagged posts"
     )
     sweep = parser.add_argument_group("a sweep")
     sweep.add_argument("--reference", metavar="CELL", help="compare with this cell, not the grid's choice")
     sweep.add_argument("--tensorboard", action="store_true", help="also write learning curves for it")
-    funnel = parser.add_argument_group("a funnel")
+    funnel = parser.add_argument_group("tagged posts")
     funnel.add_argument("--data", **_FILES, help="posts that `predict` has tagged")
     funnel.add_argument(
         "--labels", **_FILES, help="a random labelled sample of them, which corrects the counts"
+    )
+    funnel.add_argument("--by", metavar="COLUMN", help="count by this column (default: product)")
+    funnel.add_argument(
+        "--period", choices=("day", "week", "month", "year"), help="default: by the posts' span"
     )
     funnel.add_argument(
         "--stages", metavar="A,B,...", help="the classes that are stages, in order (default: A,I,D,B)"

@@ -10,6 +10,7 @@ PRODUCT, MARKED = "product", "mentions_product"  # from `prepare`
 LEARNED = "learned_label"  # in which `predict` shows a corpus's training posts
 # The column that says which sheet a post was drawn for, and its values.
 DRAWN_FOR, TRAINING, COUNTING, SUGGESTED = "drawn_for", "training", "counting", "training (suggested)"
+REVIEW = "review"  # its labels overrule those of any other sheet
 
 
 def drawn_for(table: Table, purpose: str) -> np.ndarray:

@@ -134,7 +134,7 @@ def arrange(cells: Cells, gap_days: float) -> Arranged:
         if cells.speaker is None
         else name_hashes(_array(cells.speaker)[order])
     )
-    context = _context(timeline, cells.time[order], speaker)
+    context = timeline_context(timeline, cells.time[order], speaker)
     features = np.array(cells.features, object).reshape(len(cells.features), len(cells)).T[order]
     texts, users, labels, post_ids = (_array(each)[order] for each in (text, user, label, ids))
     posts = Posts(texts, timeline, users, labels, splits, order, post_ids, context, features)
@@ -143,7 +143,7 @@ def arrange(cells: Cells, gap_days: float) -> Arranged:
     return Arranged(posts, place[original])
 
 
-def _context(timeline: np.ndarray, time: np.ndarray, speaker: np.ndarray) -> np.ndarray:
+def timeline_context(timeline: np.ndarray, time: np.ndarray, speaker: np.ndarray) -> np.ndarray:
     context, first = np.zeros(len(timeline), CONTEXT), np.searchsorted(timeline, timeline)
     context["position"] = np.arange(len(timeline)) - first
     later = np.flatnonzero(context["position"])

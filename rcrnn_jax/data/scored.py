@@ -13,7 +13,7 @@ from rcrnn_jax.data.marks import COUNTING, SUGGESTED, drawn_for
 from rcrnn_jax.data.posts import Posts, arrange
 from rcrnn_jax.data.seen import Seen
 from rcrnn_jax.data.sheets import refuse_blank_class
-from rcrnn_jax.errors import UserError
+from rcrnn_jax.errors import AllLearned, UserError
 from rcrnn_jax.tables.table import Table
 
 
@@ -52,7 +52,7 @@ def posts_to_score(
     if split in ("train", "all"):
         log.info(f"The model has learned {found.learned.sum():,} of these posts, or copies of them.")
     elif learned.sum() == len(labelled):
-        raise UserError(
+        raise AllLearned(
             f"The model has learned all the labelled posts in {which} of {table.name}, so a score on them "
             "would flatter it. Evaluate it on new labels, or score these all the same with --split all."
         )

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from rcrnn_jax.console import log
 from rcrnn_jax.data.cells import Cells, Notes, read_role, refuse_rounded
 from rcrnn_jax.data.labels import label_key, label_type, typed
-from rcrnn_jax.data.marks import COUNTING, DRAWN_FOR, SUGGESTED, drawn_for
+from rcrnn_jax.data.marks import COUNTING, DRAWN_FOR, REVIEW, SUGGESTED, drawn_for
 from rcrnn_jax.data.summary import describe_rows
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.tables.columns import ColumnNames, candidates, find_columns, is_number, present
@@ -107,7 +107,9 @@ def match(posts: Sheet, sheet: Sheet) -> Match:
         else:
             claims[tuple(alike)].append(index)
     source, counting = np.full(len(own), -1), drawn_for(sheet.table, COUNTING)
-    for rows, indexes in claims.items():
+    reviewed = drawn_for(sheet.table, REVIEW)
+    for rows, every in claims.items():
+        indexes = [index for index in every if reviewed[index]] or every
         if len({label_key(labels[index]) for index in indexes}) > 1:
             faults["conflict with another row's label"] += indexes
         else:

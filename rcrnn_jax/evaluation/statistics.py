@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse, special
@@ -124,3 +125,11 @@ def holm(p_values: Sequence[float]) -> np.ndarray:
     order = np.argsort(p)  # an unknown value comes last, and stays unknown
     p[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)), 1)
     return p
+
+
+def share_interval(hits: Any, size: Any) -> list[np.ndarray]:
+    """A share with Wilson's bounds. NaN for a size of 0."""
+    z, size = special.ndtri(1 - LEVEL / 2), np.where(size, size, np.nan)
+    centre = (hits + z**2 / 2) / (size + z**2)
+    reach = z * np.sqrt(hits * (size - hits) / size + z**2 / 4) / (size + z**2)
+    return [hits / size, np.maximum(centre - reach, 0), centre + reach]

@@ -13,6 +13,7 @@ from rcrnn_jax.console import log
 from rcrnn_jax.data.dataset import Dataset
 from rcrnn_jax.data.labels import Classes
 from rcrnn_jax.data.posts import Posts
+from rcrnn_jax.errors import UserError
 from rcrnn_jax.evaluation.metrics import History
 from rcrnn_jax.presets import MULTILINGUAL_VECTORS
 from rcrnn_jax.runtime import cpu_name
@@ -67,6 +68,10 @@ class Model(ABC):
     def evidence(self, posts: Sequence[Sequence[str]], tags: np.ndarray) -> np.ndarray:
         """For the posts' space-delimited words, end to end: how much each speaks for its post's tag."""
         raise NotImplementedError
+
+    def vectors(self, posts: Posts) -> np.ndarray:
+        """[posts, size]: what its encoder makes of each post alone."""
+        raise UserError("This model has no vector for a post. Use a network, or the preset `few`.")
 
     @property
     @abstractmethod

@@ -58,11 +58,12 @@ def calibrate(logits: np.ndarray, gold: np.ndarray) -> Calibration:
     factor, bias = fit_softmax(logits[gold < size] / spread, (1 - doubt) * labels[gold < size] + doubt / size)
     calibrated = probabilities(factor / spread * logits + bias)
     return Calibration(
-        np.array(factor / spread), bias, np.array(list(map(_thresholds, calibrated.T, labels.T)))
+        np.array(factor / spread), bias, np.array(list(map(precision_thresholds, calibrated.T, labels.T)))
     )
 
 
-def _thresholds(probabilities: np.ndarray, right: np.ndarray) -> np.ndarray:
+def precision_thresholds(probabilities: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For each percent of precision, the least probability of one class that keeps it."""
     order, taken = np.argsort(-probabilities), np.arange(1, len(probabilities) + 1)
     probabilities = probabilities[order]
     share = (right[order].cumsum() + _PRIOR_POSTS * probabilities.cumsum() / taken) / (taken + _PRIOR_POSTS)

@@ -25,23 +25,23 @@ def compare(fit: Fit, dataset: Dataset) -> dict[str, Any]:
     figures = {
         "measure": measure,
         "folds": dataset.folds.count if dataset.folds and split == "dev" else 0,
-        "model": _figures(measure, estimate(bootstrap.users, ours), 0),
+        "model": figures_of(measure, estimate(bootstrap.users, ours), 0),
     }
     if dataset.examples:  # the SVM cannot learn from them
         return figures
     svm = sample(strong_svm(dataset))
     return figures | {
-        "strong_svm": _figures(measure, estimate(bootstrap.users, svm), 0),
-        "difference": _figures(measure, estimate(bootstrap.users, ours, svm), -100),
+        "strong_svm": figures_of(measure, estimate(bootstrap.users, svm), 0),
+        "difference": figures_of(measure, estimate(bootstrap.users, ours, svm), -100),
     }
 
 
 def with_interval(measure: str, posts: Posts, scores: np.ndarray, classes: Classes) -> dict[str, Any]:
     bootstrap = UserBootstrap(posts.label, posts.user_numbers)
     sample = Sample(bootstrap.score(measure, scores, classes)[None], seeded=False)
-    return _figures(measure, estimate(bootstrap.users, sample), 0)
+    return figures_of(measure, estimate(bootstrap.users, sample), 0)
 
 
-def _figures(measure: str, score: Estimate, lowest: float) -> dict[str, Any]:
+def figures_of(measure: str, score: Estimate, lowest: float) -> dict[str, Any]:
     low, high = score.interval
     return {measure: score.value, "interval": None if math.isnan(low) else [max(low, lowest), min(high, 100)]}

@@ -63,6 +63,9 @@ class Ensemble(Model):
     def evidence(self, posts: Sequence[Sequence[str]], tags: np.ndarray) -> np.ndarray:
         return np.sum([v.weight * v.model.evidence(posts, tags) for v in self.members if v.model.explains], 0)
 
+    def vectors(self, posts: Posts) -> np.ndarray:
+        return self.members[0].model.vectors(posts)
+
     def votes(self, scores: Sequence[np.ndarray]) -> np.ndarray:
         return np.sum(
             [v.weight * v.model.logits(own) for v, own in zip(self.members, scores, strict=True)], 0

@@ -71,6 +71,9 @@ class FrozenModel(Model):
         scores = self.score_vectors(self.sentences(words), words)
         return (scores - scores[index[0]])[index[1:], np.repeat(tags, list(map(len, posts)))]
 
+    def vectors(self, posts: Posts) -> np.ndarray:
+        return directions(self.sentences(posts.text), self.centre)
+
     @property
     def parameter_count(self) -> int:
         return self.kernel.size + self.characters.parameter_count

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from rcrnn_jax.methods.base import Model, probabilities
 from rcrnn_jax.methods.inputs import InputEncoder
 from rcrnn_jax.models import catalogue, contracts, format_1
 from rcrnn_jax.models.attribution import attribute
-from rcrnn_jax.models.blocks import BLOCK, SMALL_BLOCK, Timelines, scoring_buckets, window_shapes
+from rcrnn_jax.models.blocks import BLOCK, SMALL_BLOCK, Timelines, in_batches, scoring_buckets, window_shapes
 from rcrnn_jax.models.custom import Custom
 from rcrnn_jax.models.exported import Exported, ExportedEncoder, ExportedSequence
 from rcrnn_jax.models.network import Embeddings
@@ -122,6 +122,10 @@ class NetworkModel(Model):
         firsts = np.append(0, sizes.cumsum())[np.cumsum([0, *map(len, posts)])[:-1]]
         word_of_id = np.repeat(np.arange(len(words)), sizes)[ranges(firsts, encoded.lengths)]
         return np.bincount(word_of_id, of_ids, len(words))
+
+    def vectors(self, posts: Posts) -> np.ndarray:
+        encode = partial(self.scorer.post_vectors, *self._on_device)
+        return in_batches(encode, self.text(posts), self.scorer.network.encoder.gap)
 
     @cached_property
     def _on_device(self) -> tuple[Weights, Any]:

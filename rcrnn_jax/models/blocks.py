@@ -1,6 +1,6 @@
 """The fixed shapes of scoring, and posts cut into them. All on the host, in NumPy."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -150,6 +150,18 @@ def by_length(posts: Encoded, index: np.ndarray, gap: int, multiple: int = 1) ->
             picks[: len(batches)] = np.append(found, EMPTY)[batches]
             arrays = lay_out(posts, np.append(index, EMPTY)[picks], capacity + bucket.posts * gap, gap)
             yield Packed(*arrays, gap, (bucket,)), picks
+
+
+def in_batches(function: Callable[[Packed], Any], posts: Encoded, gap: int) -> np.ndarray:
+    """The rows that `function` gives each batch, in the posts' order."""
+    parts, places = [], []
+    for batches, picks in by_length(posts, np.arange(len(posts.lengths)), gap):
+        for tokens, lengths, own in zip(batches.tokens, batches.lengths, picks, strict=True):
+            parts.append(
+                np.asarray(function(Packed(tokens, lengths, gap, batches.buckets)), np.float32)[own != EMPTY]
+            )
+            places.append(own[own != EMPTY])
+    return np.concatenate(parts)[np.concatenate(places).argsort()]
 
 
 def _schedule(firsts: np.ndarray, size: int, direction: str) -> Schedule:

@@ -43,6 +43,10 @@ def _word_features(network: Network, weights: Weights, shared: tuple[Embeddings,
     return weights.bind(network).word_features(*shared)
 
 
+def _post_vectors(network: Network, weights: Weights, features: WordFeatures, posts: Packed) -> Array:
+    return weights.bind(network).encode(features, posts)
+
+
 def _prepare(network: Network, features: WordFeatures, posts: Packed, inputs: Inputs) -> Prepared:
     vectors, sequence = with_inputs(network.encode(features, posts), inputs), network.sequence
     if not sequence.reads_context:
@@ -146,6 +150,7 @@ class Scorer:
             return lift(traced, **options)
 
         self.word_features = program(_word_features, own=1)
+        self.post_vectors = program(_post_vectors, own=2)
         self._blank = {size: program(_blank, size, input_size, own=2) for size in (SMALL_BLOCK, BLOCK)}
         self._single = program(_single, own=2)
         self._encode = program(_encode, own=3, donate=True)

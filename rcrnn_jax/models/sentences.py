@@ -8,9 +8,8 @@ import jax
 import numpy as np
 
 from rcrnn_jax.console import progress_bar
-from rcrnn_jax.models.blocks import by_length
+from rcrnn_jax.models.blocks import in_batches
 from rcrnn_jax.models.packed import Packed
-from rcrnn_jax.models.packing import EMPTY
 from rcrnn_jax.models.products import compiled
 from rcrnn_jax.models.transformer import Transformer
 from rcrnn_jax.text.vocabulary import TextEncoder
@@ -38,12 +37,12 @@ class SentenceEncoder:
 
     def __call__(self, texts: Any, description: str = "") -> np.ndarray:
         """[posts, LAYERS, size]. With a `description` it shows its progress."""
-        words, table = self.text(texts), self._on_device[1]
-        vectors = np.zeros((len(words.lengths) + 1, LAYERS, table.shape[1]), np.float32)  # the last for EMPTY
+        if not len(texts):
+            return np.zeros((0, LAYERS, self._on_device[1].shape[1]), np.float32)
         with progress_bar(desc=description, total=len(texts), unit=" posts", silent=not description) as bar:
-            for batches, picks in by_length(words, np.arange(len(texts)), 0):
-                for index, own in enumerate(picks):
-                    posts = Packed(batches.tokens[index], batches.lengths[index], 0, batches.buckets)
-                    vectors[own] = _program(self.encoder)(*self._on_device, posts)
-                    bar.update(int((own != EMPTY).sum()))
-        return vectors[:-1]
+
+            def encode(posts: Packed) -> Any:
+                bar.update(np.count_nonzero(posts.lengths))
+                return _program(self.encoder)(*self._on_device, posts)
+
+            return in_batches(encode, self.text(texts), 0)

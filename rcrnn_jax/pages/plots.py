@@ -33,6 +33,7 @@ _STYLE = mpl.rc_context(
 _COLOURS = [mpl.colormaps["tab20"](i) for i in (*range(0, 20, 2), *range(1, 20, 2))]
 MAX_LINES = len(_COLOURS)
 _POINTS = 300
+_FEWEST_POSTS = 10  # for a share to be drawn
 
 
 def _finish(figure: Figure, lines: Mapping[str, Artist]) -> str:
@@ -124,4 +125,27 @@ def over_time(counts: pd.DataFrame, kind: str, stages: int) -> str:
     panel.set(ylabel=f"Posts a period, {kind}", ylim=(0, None))
     panel.xaxis.set_major_locator(locator := AutoDateLocator())
     panel.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    return _finish(figure, lines)
+
+
+@_STYLE
+def shares_over_time(shares: pd.DataFrame, groups: Sequence[str], stages: int) -> str:
+    """A panel a group."""
+    rows = math.ceil(len(groups) / 3)
+    figure, lines = Figure((10.5, 0.6 + 2.3 * rows)), {}
+    panels = figure.subplots(
+        rows, math.ceil(len(groups) / rows), sharex=True, sharey=True, squeeze=False
+    ).ravel()
+    for panel, group in zip(panels, groups, strict=False):
+        for index, (name, own) in enumerate(shares[shares["group"] == group].groupby("class", sort=False)):
+            colour = _COLOURS[index % MAX_LINES] if index < stages else "0.6"
+            share = own["share"].where(own["posts"] >= _FEWEST_POSTS)
+            (lines[name],) = panel.plot(own["period"], share, ".-", color=colour, linewidth=1.2, markersize=4)
+        panel.set_title(printable(group)[:40])
+        panel.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+        panel.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    for panel in panels[len(groups) :]:
+        panel.set_visible(False)
+    panels[0].set_ylim(0, None)
+    figure.supylabel("Share of the posts, %, raw", fontsize=9)
     return _finish(figure, lines)

@@ -19,6 +19,7 @@ from rcrnn_jax.tables.table import TEXT, Table, strings
 from rcrnn_jax.tagging.explanations import explain
 
 Precision: TypeAlias = Mapping[str, float] | float | None  # by class, or for every class of interest
+_SAMPLED = 3000  # posts, for their classes' shares
 
 
 class Predictor:
@@ -31,6 +32,7 @@ class Predictor:
         precision: Precision = None,
         explains: bool = False,
         label_type: str = "str",
+        probabilities: bool = False,
     ) -> None:
         if explains and not model.explains:
             raise UserError(
@@ -39,13 +41,29 @@ class Predictor:
         self._model, self.classes, self._calibration, self._explains = model, classes, calibration, explains
         self._seen, self._values = seen, typed(classes.names, label_type)
         self._thresholds = _thresholds(precision, classes, calibration)
+        self._kinds = ("score", "probability")[: 1 + probabilities]
+        self._sampled: list[tuple[int, np.ndarray]] = []  # each table's size, and some of its scores
+
+    def _probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return self._calibration.probabilities(self._model.logits(scores))
+
+    @property
+    def has_tagged(self) -> bool:
+        """Whether it has had more than a post at a time."""
+        return bool(self._sampled)
+
+    def sample(self) -> np.ndarray:
+        """The calibrated probabilities of a fair sample of the posts that it has tagged."""
+        total = sum(size for size, _ in self._sampled)
+        parts = (own[: -(-_SAMPLED * size // total)] for size, own in self._sampled if size)
+        return self._probabilities(np.vstack([np.zeros((0, len(self._values))), *parts]))
 
     def decide(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each post's class, and the probability that it is right.
 
         A class with a wanted precision takes the posts that reach its threshold, and no others.
         """
-        probabilities, tags = self._calibration.probabilities(self._model.logits(scores)), scores.argmax(1)
+        probabilities, tags = self._probabilities(scores), scores.argmax(1)
         if not (free := np.isnan(self._thresholds)).all():
             reached = probabilities >= self._thresholds
             tags = np.where(
@@ -62,7 +80,12 @@ class Predictor:
 
         extras = map(unused, ("confidence", "explanation")[: 1 + self._explains])
         learned = [LEARNED] * (MARKED in header)
-        return ["predicted", *extras, *learned, *(f"score_{name}" for name in self.classes.names)]
+        return [
+            "predicted",
+            *extras,
+            *learned,
+            *(f"{kind}_{name}" for kind in self._kinds for name in self.classes.names),
+        ]
 
     def header(self, header: Sequence[object]) -> list[object]:
         added = self.columns(header)
@@ -76,6 +99,10 @@ class Predictor:
             tagged = ~np.array(unmarked(frame[MARKED].tolist()), bool)
             confidence[~tagged] = np.nan
             scores = np.where(tagged[:, None], scores, np.nan)
+        if len(own := np.flatnonzero(tagged)) > 1:
+            self._sampled.append((len(own), scores[np.random.default_rng(0).permutation(own)[:_SAMPLED]]))
+        if "probability" in self._kinds:
+            scores = np.hstack([scores, self._probabilities(scores)], dtype=np.float32)
         extras: list[Any] = [confidence]
         if self._explains:
             rows = np.flatnonzero(tagged & (tags < len(self.classes.of_interest)))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -17,9 +18,11 @@ from rcrnn_jax.config import changed, flatten, from_settings, reading_settings, 
 from rcrnn_jax.config_keys import checked
 from rcrnn_jax.data.labels import Classes, label_type
 from rcrnn_jax.data.loader import Loaded, load_posts, open_chunks, open_table
+from rcrnn_jax.data.posts import arrange
 from rcrnn_jax.data.scored import posts_to_score
 from rcrnn_jax.data.seen import Seen
 from rcrnn_jax.data.summary import refuse_missed_context
+from rcrnn_jax.data.times import DAY
 from rcrnn_jax.errors import UserError
 from rcrnn_jax.evaluation import metrics
 from rcrnn_jax.files import (
@@ -42,6 +45,7 @@ from rcrnn_jax.tables.table import Table
 from rcrnn_jax.tables.writing import check_output
 from rcrnn_jax.tagging.predictions import Precision, Predictor
 from rcrnn_jax.tagging.rows import score_posts
+from rcrnn_jax.tagging.shares import expected_shares, fitted_to_table, tell_if_far
 from rcrnn_jax.tagging.state import State
 from rcrnn_jax.tagging.tables import Tagging
 
@@ -75,15 +79,18 @@ class Tagger:
         state: State | None = None,
         precision: Precision = None,
         explain: bool = False,
+        probabilities: bool = False,
     ) -> pd.DataFrame:
         """The input's rows and columns, with `predicted`, `confidence` and a `score_<label>` a class added.
 
         `overrides` are settings for reading the table, such as {"data.columns.text": "body"}. Timelines go on
         from `state`, which is then brought up to date. `precision` is wanted of classes, as in {"B": 80}.
-        `explain` adds the phrases behind each tag other than none.
+        `explain` adds the phrases behind each tag other than none, and `probabilities` a calibrated one a
+        class.
         """
         table = open_table(data, reading_settings(overrides, self.config))
-        with self._tagging(data, overrides, state, precision, explain, self._label_type(table)) as tagging:
+        predictor = self._predictor(precision, explain, self._label_type(table), probabilities)
+        with self._tagging(data, overrides, state, predictor) as tagging:
             return tagging.in_memory(table)
 
     def _label_type(self, table: Table) -> str:
@@ -106,6 +113,7 @@ class Tagger:
         state: State | None = None,
         precision: Precision = None,
         explain: bool = False,
+        probabilities: bool = False,
         shard: tuple[int, int] = (0, 1),
     ) -> None:
         """Writes what `predict` returns, in bounded memory. Without an `output`, CSV on standard output.
@@ -117,8 +125,12 @@ class Tagger:
         if path := local_path(output) if output else None:
             check_output(path, data)
         settings = reading_settings(overrides, self.config)
-        with self._tagging(data, overrides, state, precision, explain, self.label_type, shard) as tagging:
+        predictor = self._predictor(precision, explain, self.label_type, probabilities)
+        with self._tagging(data, overrides, state, predictor, shard) as tagging:
             tagging.to_file(open_chunks(data, settings), settings.columns, path, shard)
+
+    def _predictor(self, *options: Any) -> Predictor:
+        return Predictor(self.model, self.classes, self.calibration, self.seen, *options)
 
     @contextmanager
     def _tagging(
@@ -126,17 +138,37 @@ class Tagger:
         data: Source,
         overrides: Mapping[str, Any] | None,
         state: State | None,
-        precision: Precision,
-        explain: bool,
-        kind: str,
+        predictor: Predictor,
         shard: tuple[int, int] = (0, 1),
     ) -> Iterator[Tagging]:
         """The state changes only if the block succeeds."""
-        predictor = Predictor(self.model, self.classes, self.calibration, self.seen, precision, explain, kind)
         unlabelled = flatten(overrides or {}) | {"data.columns.label": ""}
-        with nullcontext() if state is None else state.draft(digest(self.fingerprint, shard)) as draft:
+        memory = len(self.classes.names), self.config.data.gap_days * DAY
+        with (
+            nullcontext() if state is None else state.draft(digest(self.fingerprint, shard), *memory) as draft
+        ):
             settings_for = partial(self.settings_for, overrides=unlabelled)
             yield Tagging(self.model, predictor, settings_for, draft, tells=bool(paths_in(data)))
+        if predictor.has_tagged and (expected := expected_shares(self.metrics, self.classes)):
+            tell_if_far(predictor.sample(), expected, self.classes)
+
+    def calibrated(
+        self, data: Source, overrides: Mapping[str, Any] | None = None, *, labels: Source | None = None
+    ) -> "Tagger":
+        """This model, with its thresholds and confidence fitted to the classes' shares in these posts.
+
+        `labels` is a random labelled sample of them. The table's own labels are not used.
+        """
+        unlabelled = flatten(overrides or {}) | ({"data.columns.label": ""} if labels is None else {})
+        table, cells, settings = self.read(data, None, unlabelled, ("text",))
+        return fitted_to_table(self, table, arrange(cells, settings.gap_days).posts, labels, settings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Worker processes are handed the files of a model folder."""
+        with tempfile.TemporaryDirectory() as place:
+            self.save(folder := Path(place, "model"))
+            files = (path for path in folder.rglob("*") if path.is_file())
+            return _from_files, ({path.relative_to(folder): path.read_bytes() for path in files},)
 
     def evaluate(
         self,
@@ -154,7 +186,7 @@ class Tagger:
         table lacks is drawn as training draws it. `labels` is a sheet to join to the posts. `class_map`
         renames or merges the model's classes, to match another corpus's labels.
         """
-        predictor = Predictor(self.model, self.classes, self.calibration, self.seen, precision)
+        predictor = self._predictor(precision)
         classes, merged = self.classes.mapped(json.loads(checked("data.label_map", class_map or {})))
         overrides = {"data.keep_labels": classes.names} | flatten(overrides or {})
         table, cells, settings = self.read(data, labels, overrides, ("text", "label"))
@@ -218,6 +250,14 @@ class Tagger:
                 path.relative_to(draft).as_posix(): file_digest(path) for path in others
             }
             write_json(draft / "model.json", description | {"checksum": digest(description)})
+
+
+def _from_files(files: Mapping[Path, bytes]) -> Tagger:
+    with tempfile.TemporaryDirectory() as place:
+        for name, content in files.items():
+            Path(place, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(place, name).write_bytes(content)
+        return load(place)
 
 
 def load(folder: str | os.PathLike[str]) -> Tagger:

@@ -1,0 +1,72 @@
+"""Fitting a model's thresholds and confidence to posts whose classes have other shares than its labels had.
+
+The posts of a class are taken to look alike in both. Shares follow from the calibrated probabilities by EM
+(Saerens et al. 2002), and thresholds are those that would be best if the new probabilities were right.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rcrnn_jax.data.labels import Classes
+from rcrnn_jax.methods.base import probabilities
+from rcrnn_jax.methods.calibration import Calibration, precision_thresholds
+
+_ROUNDS = 300
+_PRIOR_POSTS = (
+    20  # of interest, in their old proportions; a weak model cannot tell rare classes' shares apart
+)
+_ESTIMATE_AS_LABELS = 150  # what the estimate counts as, beside a labelled sample
+_STANDARD_ERRORS = 3.0
+_LEAST_FACTOR = 1.5  # of a class's odds, for a shift to matter
+
+
+def estimate_shares(calibrated: np.ndarray, expected: np.ndarray, has_none: bool) -> np.ndarray:
+    """`calibrated` are the new posts' probabilities under the `expected` shares."""
+    shares, own = expected, slice(None, -1 if has_none else None)
+    for _ in range(_ROUNDS):
+        weighted = calibrated * (shares / expected)
+        counts = (weighted / weighted.sum(1, keepdims=True)).sum(0) + 1 / len(expected)
+        mixed = counts[own] + _PRIOR_POSTS * expected[own] / expected[own].sum()
+        counts[own] = counts[own].sum() * mixed / mixed.sum()
+        shares = counts / counts.sum()
+    return shares
+
+
+def with_sample(shares: np.ndarray, gold: np.ndarray) -> np.ndarray:
+    """`gold` are the class indexes of a random sample."""
+    counts = np.bincount(gold, minlength=len(shares)) + _ESTIMATE_AS_LABELS * shares
+    return counts / counts.sum()
+
+
+def seems_shifted(calibrated: np.ndarray, expected: np.ndarray, labels: int) -> bool:
+    """Whether the mean probabilities are further from `expected` than chance would put them.
+
+    On the `labels` that the model was calibrated with, the two were equal.
+    """
+    variance = np.maximum(calibrated.var(0), 0.1 * expected * (1 - expected))
+    noise = np.sqrt(variance * (1 / labels + 1 / len(calibrated)))
+    return bool((abs(calibrated.mean(0) - expected) > _STANDARD_ERRORS * noise).any())
+
+
+def are_far(shares: np.ndarray, expected: np.ndarray) -> bool:
+    factors = shares / (1 - shares) * (1 - expected) / expected
+    return bool((abs(np.log(factors)) > np.log(_LEAST_FACTOR)).any())
+
+
+def refit(
+    logits: np.ndarray, calibration: Calibration, shares: np.ndarray, classes: Classes, measure: str
+) -> tuple[np.ndarray, Calibration]:
+    """Offsets for the model's logits, and the calibration of the logits with those offsets."""
+    from rcrnn_jax.methods.thresholds import best_offsets  # SciPy is slow to import
+
+    bias = calibration.bias.astype(float)
+    for _ in range(_ROUNDS):  # until the posts' mean probabilities are the shares
+        calibrated = probabilities(calibration.factor * logits + bias)
+        bias = bias + np.log(shares / (calibrated.mean(0) + 1e-12))
+    # The search starts halfway to where the likeliest class wins. No label is noisy, so nothing is shrunk.
+    start = (bias - calibration.bias) / max(float(calibration.factor), 1e-3) / 2
+    offsets = start + best_offsets(logits + start, calibrated, 1e6 * shares, classes, measure)
+    offsets -= offsets[-1]
+    thresholds = np.array([precision_thresholds(each, each) for each in calibrated.T])
+    return offsets, replace(calibration, bias=bias - calibration.factor * offsets, thresholds=thresholds)
