@@ -1,6 +1,7 @@
 """The scikit-learn estimator."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils import estimator_checks
+from sklearn.utils import InputTags, estimator_checks
 
 from rcrnn_jax import Classifier
 
@@ -32,6 +33,15 @@ WITHOUT_DATA = (
 )
 
 
+class OnNumbers(Classifier):
+    def __getattribute__(self, name):
+        """A linear model has no vectors."""
+        return super().__getattribute__("absent" if name in ("transform", "fit_transform") else name)
+
+    def __sklearn_tags__(self):
+        return replace(super().__sklearn_tags__(), input_tags=InputTags())
+
+
 @pytest.fixture
 def numbers_as_words(monkeypatch):
     def as_words(X):
@@ -41,13 +51,11 @@ def numbers_as_words(monkeypatch):
         )
 
     monkeypatch.setattr("rcrnn_jax.classifier._frame", as_words)
-    monkeypatch.delattr(Classifier, "transform")  # a linear model has no vectors
-    monkeypatch.delattr(Classifier.__mro__[2], "fit_transform")
 
 
 @pytest.mark.parametrize("check", [*WITH_DATA.split(), *WITHOUT_DATA.split()])
 def test_scikit_learns_checks(check, numbers_as_words):
-    getattr(estimator_checks, check)("Classifier", Classifier("logistic"))
+    getattr(estimator_checks, check)("Classifier", OnNumbers("logistic"))
 
 
 def test_it_works_in_a_pipeline_a_cross_validation_and_a_grid_search():

@@ -85,7 +85,7 @@ def test_the_page_says_where_the_sample_is_too_small(tmp_path):
     assert (total["raw"], total["corrected"]) == (400, pytest.approx(134, abs=10))
     assert 80 < total["low"] < 134 < total["high"] < 200
     assert found.loc["product", "sample_too_small"].tolist() == [False, True]
-    assert "too small for 1 of the products" in page
+    assert "too small for 1 of the groups" in page
 
 
 def test_posts_that_the_sample_passed_over_are_left_open(tmp_path):

@@ -40,7 +40,7 @@ def test_shares_are_recovered_from_true_probabilities():
     rng = np.random.default_rng(0)
     gold = rng.choice(3, 20_000, p=RARE)
     calibrated = softmax(2 * (2 * np.eye(3)[gold] + rng.normal(size=(20_000, 3))) + np.log(LABELLED), 1)
-    np.testing.assert_allclose(estimate_shares(calibrated, np.array(LABELLED), True), RARE, atol=0.004)
+    np.testing.assert_allclose(estimate_shares(calibrated, np.array(LABELLED), 10**6, True), RARE, atol=0.004)
 
 
 def test_a_model_that_is_fitted_to_a_rare_stream_scores_better_and_knows_it(model, tmp_path, capsys):

@@ -25,7 +25,7 @@ def stray(times: np.ndarray, silence_days: float) -> np.ndarray:
         early, late = known[: few + 1], known[-few - 1 :]
         # Timelines reach back thinly, so an early post must lie further off.
         found |= times < early[1:][np.diff(early) > max(silence, late[0] - early[-1])].max(initial=-np.inf)
-        found |= times > late[:-1][np.diff(late) > max(silence, 3 * np.diff(known[few:-few]).max())].min(
+        found |= times > late[:-1][np.diff(late) > max(silence, 2 * np.diff(known[few:-few]).max())].min(
             initial=np.inf
         )
     return found

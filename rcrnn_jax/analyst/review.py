@@ -42,21 +42,26 @@ def label_errors(
     tagger, posts, probabilities = held_out_probabilities(model, data, overrides, labels)
     gold = tagger.classes.number(posts.label)[0]
     known = np.flatnonzero(~np.isnan(probabilities[:, 0]))
-    of_label = np.pad(probabilities, ((0, 0), (0, 1)))[
-        known, np.minimum(gold[known], len(tagger.classes.names))
-    ]
-    doubted = probabilities[known].argmax(1) != gold[known]
-    order = np.argsort(of_label[doubted], kind="stable")
-    listed = known[doubted][order]
+    doubted, of_label = likeliest_errors(gold[known], probabilities[known])
+    listed = known[doubted]
     columns = {role: getattr(posts, role)[listed] for role in ("id", "user") if getattr(posts, role).any()}
     columns |= {
         "text": posts.text[listed],
         "label": posts.label[listed],
         "likeliest": np.array(tagger.classes.names, object)[probabilities[listed].argmax(1)],
-        "probability_of_label": of_label[doubted][order].round(4),
+        "probability_of_label": of_label.round(4),
         "posts_before": [_before(posts, post) for post in listed],
     }
     return pd.DataFrame(columns, dtype=object).assign(**{DRAWN_FOR: REVIEW})
+
+
+def likeliest_errors(gold: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The posts in order, and the probability of each one's label: 0 for a class that the model lacks."""
+    size = probabilities.shape[1]
+    of_label = np.pad(probabilities, ((0, 0), (0, 1)))[np.arange(len(gold)), np.minimum(gold, size)]
+    doubted = np.flatnonzero(probabilities.argmax(1) != gold)
+    doubted = doubted[np.argsort(of_label[doubted], kind="stable")]
+    return doubted, of_label[doubted]
 
 
 def _before(posts: Posts, post: int) -> str:

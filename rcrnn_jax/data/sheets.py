@@ -54,7 +54,7 @@ def sheet_of(cells: Cells, rows: np.ndarray, size: int, purpose: str) -> pd.Data
 
 def read_sheet(source: Source, settings: ConfigDict) -> Sheet:
     """A column's number may have been meant for the posts, so the sheet's usual names outrank it."""
-    table = read_table(source, Options.of(settings))
+    table = read_table(source, replace(Options.of(settings), ids_suffice=True))
     chosen = {
         role: None if is_number(name) and candidates(list(table.frame), {}, role) else name
         for role, name in settings.columns.items()

@@ -9,28 +9,35 @@ from dataclasses import replace
 import numpy as np
 
 from rcrnn_jax.data.labels import Classes
+from rcrnn_jax.evaluation import metrics
 from rcrnn_jax.methods.base import probabilities
 from rcrnn_jax.methods.calibration import Calibration, precision_thresholds
 
 _ROUNDS = 300
-_PRIOR_POSTS = (
-    20  # of interest, in their old proportions; a weak model cannot tell rare classes' shares apart
-)
+# A weak model's small errors would add up to large ones in the shares among the classes of interest, so each
+# round pulls those towards their old proportions. Without a none class, they are all there is to find.
+_PULL_BESIDE_NONE, _PULL = 0.7, 0.05
+_SHARE_ERROR = 0.35  # of an estimate, times the root of the number of labels that calibrated the model
+_STRENGTHS = np.linspace(0, 1.5, 31)  # of the shift that would keep the likeliest class in front
 _ESTIMATE_AS_LABELS = 150  # what the estimate counts as, beside a labelled sample
 _STANDARD_ERRORS = 3.0
 _LEAST_FACTOR = 1.5  # of a class's odds, for a shift to matter
 
 
-def estimate_shares(calibrated: np.ndarray, expected: np.ndarray, has_none: bool) -> np.ndarray:
-    """`calibrated` are the new posts' probabilities under the `expected` shares."""
+def estimate_shares(calibrated: np.ndarray, expected: np.ndarray, labels: int, has_none: bool) -> np.ndarray:
+    """`calibrated` are the new posts' probabilities under the `expected` shares of that many `labels`."""
     shares, own = expected, slice(None, -1 if has_none else None)
     for _ in range(_ROUNDS):
         weighted = calibrated * (shares / expected)
         counts = (weighted / weighted.sum(1, keepdims=True)).sum(0) + 1 / len(expected)
-        mixed = counts[own] + _PRIOR_POSTS * expected[own] / expected[own].sum()
-        counts[own] = counts[own].sum() * mixed / mixed.sum()
+        old = counts[own].sum() * expected[own] / expected[own].sum()
+        counts[own] += (_PULL_BESIDE_NONE if has_none else _PULL) * (old - counts[own])
         shares = counts / counts.sum()
-    return shares
+    if not has_none:
+        return shares
+    # An estimate near 0 may be that much too low, and would leave no post with a tag.
+    rest = min(np.hypot(1 - shares[-1], _SHARE_ERROR / np.sqrt(labels)), max(1 - shares[-1], 0.5))
+    return np.append(shares[:-1] * rest / (1 - shares[-1]), 1 - rest)
 
 
 def with_sample(shares: np.ndarray, gold: np.ndarray) -> np.ndarray:
@@ -58,15 +65,20 @@ def refit(
     logits: np.ndarray, calibration: Calibration, shares: np.ndarray, classes: Classes, measure: str
 ) -> tuple[np.ndarray, Calibration]:
     """Offsets for the model's logits, and the calibration of the logits with those offsets."""
-    from rcrnn_jax.methods.thresholds import best_offsets  # SciPy is slow to import
-
     bias = calibration.bias.astype(float)
     for _ in range(_ROUNDS):  # until the posts' mean probabilities are the shares
         calibrated = probabilities(calibration.factor * logits + bias)
         bias = bias + np.log(shares / (calibrated.mean(0) + 1e-12))
-    # The search starts halfway to where the likeliest class wins. No label is noisy, so nothing is shrunk.
-    start = (bias - calibration.bias) / max(float(calibration.factor), 1e-3) / 2
-    offsets = start + best_offsets(logits + start, calibrated, 1e6 * shares, classes, measure)
-    offsets -= offsets[-1]
+    change = (bias - calibration.bias) / max(float(calibration.factor), 1e-3)
+
+    def expected_score(strength: float) -> float:
+        tagged = np.eye(len(shares))[(logits + strength * change).argmax(1)]
+        counts = (tagged * calibrated).sum(0), calibrated.sum(0), tagged.sum(0)
+        return float(
+            metrics.from_counts("macro_f1" if measure == "average_precision" else measure, *counts, classes)
+        )
+
+    # One number is chosen, since an offset a class would trust the probabilities too far.
+    offsets = max(_STRENGTHS, key=expected_score) * (change - change[-1])
     thresholds = np.array([precision_thresholds(each, each) for each in calibrated.T])
     return offsets, replace(calibration, bias=bias - calibration.factor * offsets, thresholds=thresholds)

@@ -22,25 +22,14 @@ def tune_offsets(
     """The none class's offset is 0. Average precision has no threshold, so there tags follow macro F1."""
     size, known = len(classes.names), (gold != UNLABELLED) & (gold < len(classes.names))
     scores, labels = scores[known].astype(float), gold[known, None] == np.arange(size)
-    if not (labels.any() and (spread := np.median(scores.std(1))) > 0):
-        return np.zeros(size)
-    standard = (scores - scores.mean(1, keepdims=True)) / spread
-    factor, bias = fit_softmax(standard, labels)
-    right = (
-        _CALIBRATED_SHARE * special.softmax(factor * standard + bias, 1) + (1 - _CALIBRATED_SHARE) * labels
-    )
-    return best_offsets(scores, right, labels.sum(0), classes, measure)
-
-
-def best_offsets(
-    scores: np.ndarray, right: np.ndarray, counts: np.ndarray, classes: Classes, measure: str
-) -> np.ndarray:
-    """`right` is each post's probability of each class, and `counts` the posts that vouch for each class."""
-    size, spread = len(classes.names), np.median(scores.std(1))
-    free, share = np.arange(size) < size - classes.has_none, metrics.class_shares(measure, counts, classes)
-    if not ((over := share * counts > 0).any() and spread > 0):
+    counts, free = labels.sum(0), np.arange(size) < size - classes.has_none
+    share = metrics.class_shares(measure, counts, classes)
+    over = share * counts > 0
+    if not (over.any() and (spread := np.median(scores.std(1))) > 0):
         return np.zeros(size)
     scores = (scores - scores.mean(1, keepdims=True)) / spread
+    factor, bias = fit_softmax(scores, labels)
+    right = _CALIBRATED_SHARE * special.softmax(factor * scores + bias, 1) + (1 - _CALIBRATED_SHARE) * labels
     support = right.sum(0)
     # The measure is a weighted sum of the F1 of pools: a class each, or one of all that count.
     pools, weights = (share[None], np.ones(1)) if metrics.is_pooled(measure) else (np.eye(size), share)

@@ -56,7 +56,8 @@ def read_chunks(
         with _naming_the_others(part, parts):
             for chunk in map(_checked, _read_part(part, options, accounts)):
                 roles = {role: candidates(list(chunk.frame), options.columns, role) for role in USUAL_NAMES}
-                _refuse_unlike(having, roles, list(chunk.frame), part, parts)
+                if not (options.ids_suffice and roles["id"]):
+                    _refuse_unlike(having, roles, list(chunk.frame), part, parts)
                 renamed = {
                     found[0]: names.setdefault(role, found[0])
                     for role, found in roles.items()

@@ -106,6 +106,7 @@ class Options:
     encoding: str | None = None
     skip_bad_rows: bool = False
     further: Sequence[str] = ()  # columns without a role that are wanted too
+    ids_suffice: bool = False  # as in a sheet of labels, where a file with ids needs no text
 
     @staticmethod
     def of(settings: Any) -> "Options":

@@ -48,7 +48,7 @@ def tell_if_far(calibrated: np.ndarray, expected: tuple[np.ndarray, int], classe
     """`calibrated` are the probabilities of a file's posts, or of a sample of them."""
     if len(calibrated) < FEWEST_POSTS or not shift.seems_shifted(calibrated, *expected):
         return
-    shares = shift.estimate_shares(calibrated, expected[0], classes.has_none)
+    shares = shift.estimate_shares(calibrated, *expected, classes.has_none)
     if shift.are_far(shares, expected[0]):
         index = abs(shares - expected[0]).argmax()
         log.info(
@@ -125,7 +125,9 @@ def _fitted_to(tagger: "Tagger", posts: Posts, wanted: np.ndarray, sample: np.nd
     if shifted and len(index[first:most]):
         logits = np.vstack([logits, logits_of(index[first:most])])
     calibrated = tagger.calibration.probabilities(logits)
-    shares = shift.estimate_shares(calibrated, expected, classes.has_none) if known else calibrated.mean(0)
+    shares = (
+        shift.estimate_shares(calibrated, expected, labels, classes.has_none) if known else calibrated.mean(0)
+    )
     if len(sample):
         shares = shift.with_sample(shares, sample)
         shifted = not known or shift.seems_shifted(np.eye(len(shares))[sample], expected, labels)
