@@ -90,7 +90,9 @@ def _page(
 
     groups, coloured = shown(counts[tagged.by]), len(tagged.stages) or len(classes)
     largest = groups.groupby("group")["raw"].sum().nlargest(_SHOWN_GROUPS).index
-    each_group = shown(tables["over_time"]) if "over_time" in tables else None
+    shares = shown(tables.get("over_time", pd.DataFrame(columns=["group", "period", "class", "posts"])))
+    periods = shares[shares["posts"] >= plots.FEWEST_POSTS].groupby("group")["period"].nunique()
+    plotted = [group for group in largest if periods.get(group, 0) > 1][:_PLOTTED_GROUPS]
     times = tagged.posts["time"].dropna()
     return fill(
         "funnel.html",
@@ -105,9 +107,7 @@ def _page(
         curves=plots.over_time(shown(counts["period"]), kind, coloured) if len(times) else None,
         groups=_groups(tagged, groups, largest, kind) if tagged.has_groups or tagged.stages else None,
         group_count=groups["group"].nunique(),
-        group_curves=None
-        if each_group is None
-        else plots.shares_over_time(each_group, largest[:_PLOTTED_GROUPS], coloured),
+        group_curves=plots.shares_over_time(shares, plotted, coloured) if plotted else None,
         funnel=_funnel(tagged, tables, expiry) if tagged.stages else None,
     )
 

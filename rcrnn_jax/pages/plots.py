@@ -33,7 +33,7 @@ _STYLE = mpl.rc_context(
 _COLOURS = [mpl.colormaps["tab20"](i) for i in (*range(0, 20, 2), *range(1, 20, 2))]
 MAX_LINES = len(_COLOURS)
 _POINTS = 300
-_FEWEST_POSTS = 10  # for a share to be drawn
+FEWEST_POSTS = 10  # for a share to be drawn
 
 
 def _finish(figure: Figure, lines: Mapping[str, Artist]) -> str:
@@ -139,7 +139,7 @@ def shares_over_time(shares: pd.DataFrame, groups: Sequence[str], stages: int) -
     for panel, group in zip(panels, groups, strict=False):
         for index, (name, own) in enumerate(shares[shares["group"] == group].groupby("class", sort=False)):
             colour = _COLOURS[index % MAX_LINES] if index < stages else "0.6"
-            share = own["share"].where(own["posts"] >= _FEWEST_POSTS)
+            share = own["share"].where(own["posts"] >= FEWEST_POSTS)
             (lines[name],) = panel.plot(own["period"], share, ".-", color=colour, linewidth=1.2, markersize=4)
         panel.set_title(printable(group)[:40])
         panel.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
