@@ -78,3 +78,15 @@ def test_a_forgotten_user_leaves_no_trace(tagger, tmp_path, capsys):
     for kept in ("_users", "earlier", "records"):
         assert getattr(left, kept).keys() == getattr(never, kept).keys()
     assert run_command(capsys, *forget)[0] == 2
+
+
+def test_several_far_dates_of_one_user_disturb_nothing(tagger):
+    frame, state = stream(), State()
+    carried(tagger, state, frame[:100])
+    for year in (2025, 2026):
+        carried(
+            tagger,
+            state,
+            pd.DataFrame([{"user": "a", "time": f"{year}-01-01", "text": "w1", "id": f"x{year}"}]),
+        )
+    np.testing.assert_allclose(carried(tagger, state, frame[100:]), scores(tagger, frame)[100:], atol=1e-5)

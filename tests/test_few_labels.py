@@ -173,3 +173,20 @@ def test_the_manual_goes_from_phrases_to_a_distilled_tagger(tmp_path, monkeypatc
     assert "no score yet" in shown[0] and "no score yet" in shown[3]
     assert "5-fold cross-validation" in shown[5] and "by labels" in shown[5]
     assert (pd.read_csv("tagged.csv")["predicted"].to_numpy() == truth["label"]).mean() > 0.9
+
+
+def test_a_post_on_a_random_sheet_is_scored_whichever_sheet_comes_first():
+    frame = posts()
+    random, suggested = (
+        frame[["id", "label"]][:80],
+        frame[["id", "label"]][60:].assign(drawn_for="training (suggested)"),
+    )
+    tagger = rcrnn_jax.train(frame[["id", "text"]], labels=pd.concat([suggested, random]))
+    assert sum(each["support"] for each in tagger.metrics["test"]["per_class"].values()) == 80
+
+
+def test_a_handful_of_labels_give_a_model_and_the_examples_none_is_the_labels():
+    assert "dev" not in rcrnn_jax.train(EXAMPLES).metrics
+    assert rcrnn_jax.train(posts(), examples=EXAMPLES.replace({"N": "none"})).classes.names == ("B", "D", "N")
+    with pytest.raises(UserError, match="one headed `label`"):
+        rcrnn_jax.train(posts(), examples=EXAMPLES.set_axis(["Phrase", "Kind"], axis=1))

@@ -82,7 +82,7 @@ def test_a_random_sample_outweighs_the_estimate(model):
     sample = stream[:1500].assign(label=np.resize(list("BNNNN"), 1500))
     expected = model.calibrated(stream[["id", "text"]], labels=sample).metrics["shares"]["expected"]
     np.testing.assert_allclose(expected, [0.185, 0, 0.815], atol=0.01)
-    with pytest.raises(rcrnn_jax.UserError, match="no random label"):
+    with pytest.raises(rcrnn_jax.UserError, match="no random sample"):
         model.calibrated(stream[["id", "text"]], labels=sample.assign(drawn_for="training (suggested)"))
     with pytest.raises(rcrnn_jax.UserError, match="their shares need 200"):
         model.calibrated(stream[:50])
@@ -94,3 +94,19 @@ def test_train_fits_to_the_export_only_where_the_labels_come_apart():
     assert "shares" not in rcrnn_jax.train(together, CONFIG).metrics
     apart = rcrnn_jax.train(together[["id", "text"]], CONFIG, labels=labelled)
     np.testing.assert_allclose(apart.metrics["shares"]["expected"], RARE, atol=0.02)
+    assert apart.calibration.highest_precision(0) < 100
+    with pytest.raises(rcrnn_jax.UserError, match="no random sample"):
+        apart.calibrated(together[["id", "text"]], labels=labelled)
+
+
+def test_learned_and_blank_posts_say_nothing_of_the_shares(model, said):
+    posts = pd.concat([drawn(1500, LABELLED, 0).query("label == 'N'"), drawn(400, LABELLED, 9)])
+    posts = pd.concat([posts, posts.assign(text="", id="")])
+    model.predict(posts)
+    assert model.calibrated(posts) is model
+    assert "rcrnn calibrate" not in said()
+
+
+def test_tagging_again_renews_the_probabilities(model):
+    tagged = model.predict(drawn(5, LABELLED, 1), probabilities=True)
+    pd.testing.assert_frame_equal(model.predict(tagged.assign(probability_N=2.0)), tagged)

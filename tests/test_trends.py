@@ -68,7 +68,8 @@ def test_any_classes_are_counted_by_any_column_and_a_planted_rise_leads_the_page
 
 
 def test_neither_noise_nor_one_users_thread_is_news():
-    assert sum(len(rises(complaints(seed, 600))) > 0 for seed in range(20)) <= 1
+    alarms = sum(len(rises(complaints(seed, 600))) > 0 for seed in range(40))
+    assert alarms <= stats.binom.ppf(0.9, 40, 0.05)
     thread = complaints()[:80].assign(user="loud", time="2024-03-08", brand="north", predicted="lost")
     assert rises(pd.concat([complaints(), thread.assign(text=thread.index.astype(str))])).empty
 
@@ -109,3 +110,24 @@ def test_files_that_disagree_give_one_result_in_either_order(tmp_path):
     assert pd.read_csv(tmp_path / "funnel/disagreements.csv")["predicted"].tolist() == ["D", "B"]
     funnel(tmp_path, first)
     assert not (tmp_path / "funnel/disagreements.csv").exists()
+
+
+@pytest.mark.parametrize(("date", "posts"), [("2024-04-20", 1), ("1970-01-01", 200)])
+def test_misdated_posts_hide_no_rise(date, posts):
+    frame = complaints()
+    frame.loc[(frame["brand"] == "south") & (frame["time"] == "2024-03-08"), "predicted"] = "lost"
+    odd = frame[:posts].assign(time=date, predicted="none", text="odd")
+    found = rises(pd.concat([frame, odd])).iloc[0]
+    assert (found["group"], found["class"], str(found["since"])) == ("south", "lost", "2024-03-08")
+
+
+def test_a_post_counts_once_in_all_and_once_for_each_group_that_its_rows_name(tmp_path):
+    frame = complaints(posts=300).assign(id=lambda own: "p" + own["user"])
+    repeats = frame[:100].assign(id=""), frame[:50].assign(brand="west")
+    page = rcrnn_jax.report_funnel(pd.concat([frame, *repeats]), tmp_path, by="brand")
+    posts = (
+        pd.read_csv(page.with_name("counts.csv")).query("by != 'period'").groupby("group")["posts"].first()
+    )
+    assert posts.to_dict() == {"all": 300, "west": 50, **frame["brand"].value_counts()}
+    with pytest.raises(rcrnn_jax.UserError, match="nothing to count"):
+        rcrnn_jax.report_funnel(frame.assign(predicted="none"), tmp_path)

@@ -15,7 +15,7 @@ _FEWEST_POSTS, _STRAY_SHARE = 10, 0.005
 
 def stray(times: np.ndarray, silence_days: float) -> np.ndarray:
     """Dates that must be mistakes: a few in the future, or a few that a long silence parts from the rest."""
-    found = abs(times) > 200 * _YEAR
+    found = (abs(times) > 200 * _YEAR) | ((times == 0) & (times > _YEAR).any())  # 0 is many programs' blank
     known = np.sort(times[~found & ~np.isnan(times)])
     if len(known) and np.median(known) <= (tomorrow := time.time() + DAY):
         found |= times > tomorrow
@@ -41,7 +41,7 @@ def periods_of(times: pd.Series, period: str | None) -> pd.PeriodIndex:
                 f"No post has a time, so there is no {period}. Name one with --config.data.columns.time=NAME."
             )
         return pd.PeriodIndex([], freq="D")
-    days = (times.max() - times.min()) / pd.Timedelta(days=1)
+    days = (times.quantile(1 - _STRAY_SHARE) - times.quantile(_STRAY_SHARE)) / pd.Timedelta(days=1)
     period = period or (
         "day" if days <= 45 else "week" if days <= 200 else "month" if days <= 3000 else "year"
     )

@@ -14,7 +14,7 @@ from rcrnn_jax.analyst.sample import passed_over, read_labels
 from rcrnn_jax.config import flatten, reading_settings
 from rcrnn_jax.console import log
 from rcrnn_jax.data.cells import Cells, read_cells, retweets
-from rcrnn_jax.data.labels import find_none, known_key, label_key, spellings
+from rcrnn_jax.data.labels import NONE_NAMES, find_none, known_key, label_key, spellings
 from rcrnn_jax.data.loader import open_table
 from rcrnn_jax.data.marks import PRODUCT
 from rcrnn_jax.data.posts import split_name
@@ -25,6 +25,7 @@ from rcrnn_jax.tables.sources import Source
 from rcrnn_jax.tables.table import Table
 
 ANY_PRODUCT, _BLANK = "(any)", "(blank)"
+_JOINER = "\0"
 _UNHAPPY = ("u", "unhappiness", "unhappy")
 PURCHASE_STAGES = {"A": "Awareness", "I": "Interest", "D": "Desire", "B": "Bought"}
 
@@ -58,7 +59,10 @@ class Tagged:
     def mentions(self) -> pd.DataFrame:
         """A row for each group of each post."""
         if self.by != PRODUCT:
-            return self.posts.assign(group=self.posts["group"].str.strip().replace("", _BLANK))
+            each = self.posts.assign(group=self.posts["group"].str.split(_JOINER)).explode(
+                "group", ignore_index=True
+            )
+            return each.assign(group=each["group"].str.strip().replace("", _BLANK))
         return by_product(self.posts).assign(group=lambda own: own["product"])
 
 
@@ -104,6 +108,8 @@ def read_tagged(
             [*stages, *filter(None, [unhappy]), *sorted(n for key, n in names.items() if key != none)]
         )
     )
+    if not shown:
+        raise UserError(f"{table.name} has no tag of a class of interest, so there is nothing to count.")
     place = {key: index for index, key in enumerate(dict.fromkeys([*map(label_key, shown), *names]))}
 
     def numbers(labels: Sequence[str] | np.ndarray) -> np.ndarray:
@@ -113,6 +119,7 @@ def read_tagged(
     commonest = Counter(filter(None, tags)).most_common(1)
     labels, sampled = read_labels(table, sample, settings, names, commonest[0][0] if commonest else None)
     by, groups = _groups(table, wishes.by)
+    groups = cells.user if by == cells.columns.get("user") else groups
     misdated = stray(cells.time, wishes.expiry_days)
     if misdated.any():
         first = cells.where(int(misdated.argmax()))
@@ -168,15 +175,21 @@ def _confidence(table: Table) -> Any:
 def _each_once(rows: pd.DataFrame, cells: Cells, tags: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Of a post's rows, the one with a label or else the surest tag; and the rows whose tags disagree."""
     splits = np.array(list(map(split_name, cells.split)), object)[rows.index]
-    has_id = rows["id"] != ""
     # Without an id or a time, two rows that read alike may be two posts.
-    when = rows["time"].astype("int64").where(rows["time"].notna(), rows.index.to_series()).mask(has_id, 0)
-    post = (
-        rows.assign(when=when, split=splits)
-        .groupby(["id", "user", "text", "when", "split"], sort=False)
-        .ngroup()
-    )
-    repeated = rows[post.duplicated(keep=False)].assign(post=post)
+    when = rows["time"].astype("int64").where(rows["time"].notna(), rows.index.to_series())
+    ids = rows["id"]
+    if 0 < (ids == "").sum() < len(ids):  # one file may have the ids that another lacks
+        ids = ids.mask(
+            ids == "", ids.replace("", None).groupby([rows["user"], rows["text"], when]).transform("first")
+        )
+    keys = rows.assign(id=ids.fillna(""), split=splits).assign(when=lambda own: when.mask(own["id"] != "", 0))
+    post = keys.groupby(["id", "user", "text", "when", "split"], sort=False).ngroup()
+    repeated, rows = rows[post.duplicated(keep=False)].assign(post=post), rows.copy()
+    for column, joiner in (("product", ";"), ("group", _JOINER)):  # a post counts for each that its rows name
+        several = repeated[repeated.groupby("post")[column].transform("nunique") > 1]
+        rows.loc[several.index, column] = several.groupby("post")[column].transform(
+            lambda own, joiner=joiner: joiner.join(sorted(set(own) - {""}))
+        )
     ranked = repeated.sort_values(
         ["label", "confidence", "tag"], ascending=[False, False, True], kind="stable"
     )
@@ -221,7 +234,7 @@ def _stages(names: dict[str, str], wishes: Wishes) -> tuple[list[str], str | Non
     stages, unhappy = wishes.stages, wishes.unhappy
     if stages is None:
         stages = [name for pair in PURCHASE_STAGES.items() for name in pair if label_key(name) in names]
-        others = names.keys() - map(label_key, [*stages, *_UNHAPPY, "n", "none", "other"])
+        others = names.keys() - map(label_key, [*stages, *_UNHAPPY, *NONE_NAMES])
         if others and len(set(stages) - {"A"}) < 2:
             stages = []
     if not stages:

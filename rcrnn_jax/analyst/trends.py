@@ -9,6 +9,7 @@ from rcrnn_jax.evaluation.statistics import LEVEL
 
 _LEAST_FACTOR = 1.25  # a smaller rise is no news, however sure
 _MOST_OF_A_USER = 3  # posts in one group and period, so that one user's thread is no trend
+_LEAST_PERIOD = 0.03  # of the usual number of posts
 _FEWEST_POSTS = 5  # of a class in a group, for it to be tested
 
 
@@ -37,7 +38,15 @@ def rising(tagged: Tagged) -> pd.DataFrame:
     Each is a one-sided Fisher test. With Bonferroni's correction for all of them, the chance of even one
     false alarm is at most LEVEL. The group '' is all posts.
     """
-    posts, count = _dated(tagged), len(tagged.periods)
+    posts, periods = _dated(tagged), tagged.periods
+    if len(posts):  # a few posts after a long silence must not stand for "recently"
+        sizes = np.bincount(posts["period"])
+        first, last = np.flatnonzero(sizes >= _LEAST_PERIOD * np.median(sizes[posts["period"]]))[[0, -1]]
+        posts, periods = (
+            posts.assign(period=posts["period"].clip(first, last) - first),
+            periods[first : last + 1],
+        )
+    count = len(periods)
     of_user = posts.groupby(["group", "period", "user"]).cumcount()
     posts = posts[(posts["user"] == "").to_numpy() | (of_user < _MOST_OF_A_USER).to_numpy()]
     group, names = pd.factorize(posts["group"], sort=True)
@@ -57,7 +66,7 @@ def rising(tagged: Tagged) -> pd.DataFrame:
         columns = {
             "group": names[groups],
             "class": np.array(tagged.shown, object)[classes],
-            "since": tagged.periods[count - window].start_time.date(),
+            "since": periods[count - window].start_time.date(),
             "posts": hits,
             "share_before": 100 * (all_hits - hits) / (everyone - size),
             "share": 100 * hits / size,

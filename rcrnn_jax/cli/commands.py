@@ -48,9 +48,9 @@ def train(flags: Namespace, overrides: Overrides) -> None:
     figures, measure = tagger.metrics, tagger.config.measure
     if "comparison" not in figures:
         return show(
-            "The model has no score yet: examples and suggested posts are never scored. For a score, label "
-            "random posts, as from `rcrnn prepare --sheet`. For a better model, label the "
-            "posts that `rcrnn suggest` draws."
+            "The model has no score yet: that needs random labels from ten users or more, and examples and "
+            "suggested posts do not count. For one, label random posts, as from `rcrnn prepare --sheet`. For "
+            "a better model, label the posts that `rcrnn suggest` draws."
         )
     folds = figures["comparison"]["folds"]
     names = {"test": f"{folds}-fold cross-validation"} if folds else {"dev": "Dev", "test": "Test"}

@@ -40,7 +40,10 @@ def advice_on_labels(curve: dict[str, Any], measure: str) -> str:
 def distillation_table(figures: dict[str, Any]) -> str:
     split, measure = figures["split"], figures.get("measure", "macro_f1")
     scores = [MEASURES[measure], "95% interval"] if split else []
-    rows = [[split.title() if split else "", *scores, "against the teacher", "posts a second"]]
+    title = f"{(split or 'held-out').title()}" + (
+        f", {figures['compared']:,} posts" if "compared" in figures else ""
+    )
+    rows = [[title, *scores, "against the teacher", "posts a second"]]
     for name, row in figures["models"].items():
         scores = [f"{row[measure]:.2f}", _interval(row)] if split else []
         rows.append([name, *scores, f"{row['agreement']:.1f}", f"{row['posts_per_second']:,.0f}"])

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from rcrnn_jax.console import aligned, log
 from rcrnn_jax.data.cells import Cells
 from rcrnn_jax.data.copies import copy_keys
-from rcrnn_jax.data.examples import beside, class_names, respelled
+from rcrnn_jax.data.examples import beside, class_names, respelled, with_none_of
 from rcrnn_jax.data.folds import FEW_LABELS_FOLDS, Folds, can_fold, draw_folds, too_few_to_split
 from rcrnn_jax.data.labels import UNLABELLED, Classes, find_none, known_key, label_type, spellings
 from rcrnn_jax.data.loader import load_posts
@@ -33,7 +33,7 @@ _FEW_POSTS = 10
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    splits: dict[str, Posts]  # train; dev, unless examples stand in for labels; and any test
+    splits: dict[str, Posts]  # train; dev, unless labels are too few for one; and any test
     classes: Classes
     posts: Posts  # those of all splits
     folds: Folds | None = None  # of train; dev then holds the same posts, each scored while it is held out
@@ -169,6 +169,7 @@ def make_dataset(
     posts = _without_counting(arrange(cells, settings.gap_days).posts, table, examples is not None)
     log.info(f"{len(posts):,} posts in {posts.starts.sum():,} timelines.")
 
+    examples = examples and with_none_of(posts.label, examples, settings.none_label)
     names = class_names(posts.label, examples, table.name) if examples else spellings(posts.label)
     left_out = {known_key(label, names, "data.leave_out") for label in settings.leave_out}
     if settings.leave_out_awareness and set(names) == _PAPER_LABELS:
@@ -191,7 +192,7 @@ def make_dataset(
     fold_count, folds = settings.folds, None
     given_dev = posts.label[posts.split == "dev"].any()
     foldable = (prefers_folds or bool(examples)) and can_fold(posts[posts.split != "test"])
-    has_dev = not examples or given_dev or foldable
+    has_dev = not (examples or prefers_folds) or given_dev or foldable
     if not fold_count and foldable and prefers_folds and not given_dev:
         fold_count = FEW_LABELS_FOLDS
     elif not fold_count and may_fold and too_few_to_split(posts, none):
@@ -278,6 +279,10 @@ def _describe(dataset: Dataset, table: Table) -> None:
     log.info("\n" + aligned(rows) + "\n")
     if classes.has_none:
         log.info(f"None class: '{classes.none}'. Macro F1 leaves it out; data.none_label chooses another.")
+    elif dataset.examples:
+        log.info(
+            "There is no none class, so every post gets one of these. For one, add examples labelled `none`."
+        )
     else:
         commonest = shlex.quote(f"--config.data.none_label={classes.names[dataset.class_counts.argmax()]}")
         log.info(

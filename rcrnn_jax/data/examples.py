@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from rcrnn_jax.config import reading_settings
 from rcrnn_jax.console import log
-from rcrnn_jax.data.labels import label_key, label_type, spellings
+from rcrnn_jax.data.labels import NONE_NAMES, find_none, label_key, label_type, spellings
 from rcrnn_jax.data.loader import load_posts
 from rcrnn_jax.data.posts import Posts, arrange
 from rcrnn_jax.data.seen import text_hashes
@@ -30,7 +30,14 @@ def read_examples(source: Source, settings: ConfigDict) -> tuple[Posts, str]:
         usable = {f"data.columns.{role}": name for role, name in named.items() if name in header}
         return reading_settings(own | usable)
 
-    table, cells, _ = load_posts(source, None, reading_settings(own), ("text", "label"), settings_for)
+    try:
+        table, cells, _ = load_posts(source, None, reading_settings(own), ("text", "label"), settings_for)
+    except UserError as error:
+        if "--config.data.columns." not in str(error):  # those keys are for the posts
+            raise
+        raise UserError(
+            "The examples need one column headed `text` and one headed `label`. Rename them."
+        ) from error
     posts = arrange(cells, 0).posts
     usable = (posts.label != "") & np.array([bool(text.strip()) for text in posts.text])
     if not usable.any():
@@ -47,6 +54,22 @@ def beside(examples: Posts, posts: Posts) -> Posts:
     if copies.any():
         log.info(f"{copies.sum():,} examples are copies of labelled or held-out posts, and are not used.")
     return examples[~copies]
+
+
+def with_none_of(labels: np.ndarray, examples: Posts, chosen: str | None) -> Posts:
+    """The examples, with the labels' name for the none class. `chosen` is data.none_label."""
+    own, given = spellings(labels), spellings(examples.label)
+    ours, theirs = (
+        label_key(chosen) if chosen else find_none(own, chosen),
+        NONE_NAMES & given.keys() - own.keys(),
+    )
+    if ours not in own or len(theirs) != 1:
+        return examples
+    log.info(f"The examples' '{given[min(theirs)]}' counts as the labels' '{own[ours]}'.")
+    return replace(
+        examples,
+        label=np.array([own[ours] if label_key(each) in theirs else each for each in examples.label], object),
+    )
 
 
 def class_names(labels: np.ndarray, examples: Posts, table: str) -> dict[str, str]:

@@ -16,7 +16,7 @@ from rcrnn_jax.tables.table import cell_text
 
 MAX_CLASSES = 1000
 UNLABELLED = -1
-_NONE_NAMES = frozenset({"n", "none", "other"})
+NONE_NAMES = frozenset({"n", "none", "other"})
 _YES_AND_NO = (("true", "false"), ("1", "0"), ("1", "-1"), ("t", "f"))
 _NEGATION = re.compile(r"(?:not?|non)[\s_-]?(.+)")
 
@@ -44,7 +44,7 @@ def spellings(cells: Iterable[str]) -> dict[str, str]:
 def find_none(names: dict[str, str], chosen: str | None) -> str | None:
     """The key of the none class. `chosen` is data.none_label: '' says that there is none."""
     if chosen is None:
-        found = sorted(_NONE_NAMES.intersection(names))
+        found = sorted(NONE_NAMES.intersection(names))
         if len(found) > 1:
             listed = " and ".join(f"'{names[key]}'" for key in found)
             raise UserError(
@@ -55,7 +55,7 @@ def find_none(names: dict[str, str], chosen: str | None) -> str | None:
 
 
 def has_none(keys: set[str]) -> bool:
-    return bool(keys & _NONE_NAMES or _negative(keys))
+    return bool(keys & NONE_NAMES or _negative(keys))
 
 
 def _negative(keys: set[str]) -> str | None:

@@ -55,6 +55,10 @@ class Seen:
         withheld = withheld_itself | withheld_copy | np.isin(_user_hashes(posts.user), self.withheld)
         return Found(learned_itself | learned_copy, learned_itself, withheld, withheld_itself)
 
+    def has_learned(self, texts: Sequence[str]) -> np.ndarray:
+        """By their wording alone."""
+        return np.isin(_copy_keys(texts), self.learned).sum(1) > 0
+
     def learned_labels(
         self, ids: Sequence[str], users: Sequence[str], texts: Sequence[str]
     ) -> tuple[np.ndarray, np.ndarray]:

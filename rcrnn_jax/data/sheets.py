@@ -106,14 +106,16 @@ def match(posts: Sheet, sheet: Sheet) -> Match:
             faults["match several posts"].append(index)
         else:
             claims[tuple(alike)].append(index)
-    source, counting = np.full(len(own), -1), drawn_for(sheet.table, COUNTING)
+    # A post that is on a random sheet stays in that sample, whichever other sheets have it.
+    fairness = drawn_for(sheet.table, COUNTING).astype(int) - drawn_for(sheet.table, SUGGESTED)
+    source = np.full(len(own), -1)
     reviewed = drawn_for(sheet.table, REVIEW)
     for rows, every in claims.items():
         indexes = [index for index in every if reviewed[index]] or every
         if len({label_key(labels[index]) for index in indexes}) > 1:
             faults["conflict with another row's label"] += indexes
         else:
-            source[list(rows)] = max(indexes, key=counting.__getitem__)  # such a label is never trained on
+            source[list(rows)] = max(indexes, key=fairness.__getitem__)
     _tell(sheet, faults, len(set(source) - {-1}))
     return Match(source, faults["match no post"])
 

@@ -87,6 +87,7 @@ def distill(
             student = _student(config, teacher, transfer_set, parts, folder)
             student.metrics["distillation"] = {
                 "posts": count,
+                "compared": len(transfer_set.evaluation_set),
                 "measure": config.measure,
                 "split": next(reversed(transfer_set.scored), None),
                 "models": side_by_side(

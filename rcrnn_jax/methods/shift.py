@@ -81,4 +81,6 @@ def refit(
     # One number is chosen, since an offset a class would trust the probabilities too far.
     offsets = max(_STRENGTHS, key=expected_score) * (change - change[-1])
     thresholds = np.array([precision_thresholds(each, each) for each in calibrated.T])
+    if np.isfinite(calibration.thresholds).any():  # it promises no more than held-out labels have shown
+        thresholds = np.maximum(thresholds, calibration.thresholds)
     return offsets, replace(calibration, bias=bias - calibration.factor * offsets, thresholds=thresholds)

@@ -15,8 +15,8 @@ from rcrnn_jax.methods.base import Model
 from rcrnn_jax.tagging.state import Last, State, key_of, record_type
 
 _SEEN = "had been tagged before. They keep their scores, and are not read into the state again"
-_LATE = "are older than their user's newest. They are tagged without the state, and leave it as it is"
-_FUTURE = "are dated in the future. They are tagged without the state, and leave it as it is"
+_LATE = "are older than their user's newest, which may be misdated. They are tagged apart from the state"
+_FUTURE = "are dated in the future. They are tagged apart from the state"
 
 
 class Instalment:
@@ -137,7 +137,9 @@ class Instalment:
             if is_earlier:
                 self._state.earlier[key_of(user, split)] = left
                 continue
-            if before and times[first] - before.time > self._gap:
+            # A lone post may be a stray itself, and then takes no timeline's place.
+            displaces = before and (before.position or key_of(user, split) not in self._state.earlier)
+            if before and displaces and times[first] - before.time > self._gap:
                 self._state.earlier[key_of(user, split)] = before
             self._state.keep(user, split, left)
         return scores

@@ -41,22 +41,39 @@ class Predictor:
         self._model, self.classes, self._calibration, self._explains = model, classes, calibration, explains
         self._seen, self._values = seen, typed(classes.names, label_type)
         self._thresholds = _thresholds(precision, classes, calibration)
-        self._kinds = ("score", "probability")[: 1 + probabilities]
-        self._sampled: list[tuple[int, np.ndarray]] = []  # each table's size, and some of its scores
+        self._wants_probabilities = probabilities
+        self._sampled: list[
+            tuple[int, np.ndarray, list[str]]
+        ] = []  # a table's size, some scores, their texts
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
         return self._calibration.probabilities(self._model.logits(scores))
 
     @property
-    def has_tagged(self) -> bool:
-        """Whether it has had more than a post at a time."""
-        return bool(self._sampled)
+    def tagged_posts(self) -> int:
+        return sum(size for size, *_ in self._sampled)
 
     def sample(self) -> np.ndarray:
-        """The calibrated probabilities of a fair sample of the posts that it has tagged."""
-        total = sum(size for size, _ in self._sampled)
-        parts = (own[: -(-_SAMPLED * size // total)] for size, own in self._sampled if size)
-        return self._probabilities(np.vstack([np.zeros((0, len(self._values))), *parts]))
+        """The calibrated probabilities of a fair sample of the tagged posts that the model has not learned."""
+        scores = np.vstack([own for _, own, _ in self._sampled])
+        texts = [text for *_, own in self._sampled for text in own]
+        new = ~self._seen.has_learned(texts) & np.array([bool(text.strip()) for text in texts])
+        return self._probabilities(scores[new])
+
+    def _add_to_sample(self, scores: np.ndarray, texts: pd.Series, rows: np.ndarray) -> None:
+        drawn = np.random.default_rng(0).permutation(rows)[:_SAMPLED]
+        self._sampled.append((len(rows), scores[drawn], strings(texts.iloc[drawn])))
+        total = sum(size for size, *_ in self._sampled)
+        for index, (size, own, their_texts) in enumerate(self._sampled):
+            share = math.ceil(_SAMPLED * size / total)
+            self._sampled[index] = size, own[:share], their_texts[:share]
+
+    def _has_probabilities(self, header: Sequence[object]) -> bool:
+        """Those of an earlier tagging must not stay beside new tags."""
+        earlier = "predicted" in header and any(
+            f"probability_{name}" in header for name in self.classes.names
+        )
+        return self._wants_probabilities or earlier
 
     def decide(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each post's class, and the probability that it is right.
@@ -79,12 +96,13 @@ class Predictor:
             return f"predicted_{name}" if taken else name
 
         extras = map(unused, ("confidence", "explanation")[: 1 + self._explains])
+        kinds = ("score", "probability")[: 1 + self._has_probabilities(header)]
         learned = [LEARNED] * (MARKED in header)
         return [
             "predicted",
             *extras,
             *learned,
-            *(f"{kind}_{name}" for kind in self._kinds for name in self.classes.names),
+            *(f"{kind}_{name}" for kind in kinds for name in self.classes.names),
         ]
 
     def header(self, header: Sequence[object]) -> list[object]:
@@ -100,8 +118,8 @@ class Predictor:
             confidence[~tagged] = np.nan
             scores = np.where(tagged[:, None], scores, np.nan)
         if len(own := np.flatnonzero(tagged)) > 1:
-            self._sampled.append((len(own), scores[np.random.default_rng(0).permutation(own)[:_SAMPLED]]))
-        if "probability" in self._kinds:
+            self._add_to_sample(scores, table.column(columns["text"]), own)
+        if self._has_probabilities(list(frame)):
             scores = np.hstack([scores, self._probabilities(scores)], dtype=np.float32)
         extras: list[Any] = [confidence]
         if self._explains:

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from rcrnn_jax.config import get_config
 from rcrnn_jax.console import aligned, log
 from rcrnn_jax.data.labels import UNLABELLED, Classes
-from rcrnn_jax.data.marks import MARKED, REVIEW, SUGGESTED, drawn_for, unmarked
+from rcrnn_jax.data.marks import COUNTING, MARKED, REVIEW, SUGGESTED, drawn_for, unmarked
 from rcrnn_jax.data.posts import Posts
 from rcrnn_jax.data.sheets import Sheet, match, read_sheet, refuse_blank_class
 from rcrnn_jax.errors import UserError
@@ -61,37 +61,40 @@ def tell_if_far(calibrated: np.ndarray, expected: tuple[np.ndarray, int], classe
 def fitted_to_table(
     tagger: "Tagger", table: Table, posts: Posts, sheet: Source | None, settings: ConfigDict
 ) -> "Tagger":
-    """Posts that the model has learned, and those that are only context, have no say."""
-    wanted = ~tagger.seen.find(posts).learned if len(posts) <= _MOST_POSTS else np.ones(len(posts), bool)
+    """Posts that the model has learned, blank ones, and those that are only context have no say."""
+    wanted = np.array([bool(text.strip()) for text in posts.text], bool)
     if MARKED in table.frame:
         wanted &= ~np.array(unmarked(table.frame[MARKED].tolist()), bool)[posts.row]
-    if wanted.sum() < FEWEST_POSTS:
+    index = np.random.default_rng(0).permutation(np.flatnonzero(wanted))[:_MOST_POSTS]
+    index = index[~tagger.seen.find(posts[index]).learned]
+    if len(index) < FEWEST_POSTS:
         raise TooFewPosts(
-            f"{table.name} has {wanted.sum():,} posts that the model has not learned, and their shares need "
+            f"{table.name} has {len(index):,} posts that the model has not learned, and their shares need "
             f"{FEWEST_POSTS}. Give more of the posts that it will tag."
         )
-    sample = (
-        np.zeros(0, int)
-        if sheet is None
-        else _sample(tagger.classes, table, posts.row[wanted], sheet, settings)
-    )
+    sample = np.zeros(0, int) if sheet is None else _sample(tagger, table, posts[wanted], sheet, settings)
     if not len(sample) and "dev" not in tagger.metrics:
         raise UserError(
             "The model had no held-out labels, so it cannot estimate shares. Give a random labelled sample "
             "with --labels."
         )
-    return _fitted_to(tagger, posts, wanted, sample)
+    return _fitted_to(tagger, posts, index, sample)
 
 
-def _sample(
-    classes: Classes, table: Table, rows: np.ndarray, source: Source, settings: ConfigDict
-) -> np.ndarray:
-    """The class indexes of the sheet's random labels for these rows."""
-    sheet = read_sheet(source, settings)
-    chosen, labels = drawn_for(sheet.table, SUGGESTED) | drawn_for(sheet.table, REVIEW), sheet.cells("label")
-    refuse_blank_class(np.array(labels, object)[~chosen], classes.none, sheet.table.name)
-    found = match(Sheet.of(table, settings), sheet)
-    gold, names = classes.number(np.array(found.take(np.where(chosen, "", labels).tolist()), object)[rows])
+def _sample(tagger: "Tagger", table: Table, posts: Posts, source: Source, settings: ConfigDict) -> np.ndarray:
+    """The class indexes of the sheet's random labels for these posts. A counting sheet's come alone."""
+    sheet, classes = read_sheet(source, settings), tagger.classes
+    fair = ~(drawn_for(sheet.table, SUGGESTED) | drawn_for(sheet.table, REVIEW))
+    if (counting := drawn_for(sheet.table, COUNTING)).any():
+        fair = counting
+    labels = np.where(fair, np.array(sheet.cells("label"), object), "")
+    refuse_blank_class(labels[fair], classes.none, sheet.table.name)
+    found = np.array(match(Sheet.of(table, settings), sheet).take(labels.tolist()), object)[posts.row]
+    gold, names = classes.number(found[found != ""])
+    if (learned := tagger.seen.find(posts[found != ""]).learned).sum() > len(gold) / 4:
+        gold = gold[:0]  # the rest of a training sheet is no sample either
+    else:
+        gold = gold[~learned]
     if unknown := names[len(classes.names) :]:
         raise UserError(
             f"The model has no class {', '.join(unknown)}, as in {sheet.table.name}. Rename or blank those "
@@ -99,18 +102,19 @@ def _sample(
         )
     if (gold == UNLABELLED).all():
         raise UserError(
-            f"{sheet.table.name} has no random label of a post that the model has not learned. Label the "
+            f"{sheet.table.name} is no random sample that is new to the model. Label the "
             "sheet from `rcrnn prepare --counting_sheet`, or leave out --labels."
         )
     return gold[gold != UNLABELLED]
 
 
-def _fitted_to(tagger: "Tagger", posts: Posts, wanted: np.ndarray, sample: np.ndarray) -> "Tagger":
-    """`sample` are the class indexes of random `wanted` posts. Where no shift shows, the same tagger."""
+def _fitted_to(tagger: "Tagger", posts: Posts, index: np.ndarray, sample: np.ndarray) -> "Tagger":
+    """`sample` are the class indexes of random posts, and `index` names others in a random order.
+
+    Where no shift shows, the same tagger.
+    """
     known, classes, model = expected_shares(tagger.metrics, tagger.classes), tagger.classes, tagger.model
     expected, labels = known or (np.full(len(classes.names), 1 / len(classes.names)), 1)
-    index = np.flatnonzero(wanted)
-    index = index[np.random.default_rng(0).permutation(len(index))]
 
     def logits_of(chosen: np.ndarray) -> np.ndarray:
         return model.logits(score_some(model, posts, chosen)).astype(float)

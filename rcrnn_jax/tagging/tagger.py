@@ -45,7 +45,7 @@ from rcrnn_jax.tables.table import Table
 from rcrnn_jax.tables.writing import check_output
 from rcrnn_jax.tagging.predictions import Precision, Predictor
 from rcrnn_jax.tagging.rows import score_posts
-from rcrnn_jax.tagging.shares import expected_shares, fitted_to_table, tell_if_far
+from rcrnn_jax.tagging.shares import FEWEST_POSTS, expected_shares, fitted_to_table, tell_if_far
 from rcrnn_jax.tagging.state import State
 from rcrnn_jax.tagging.tables import Tagging
 
@@ -149,7 +149,9 @@ class Tagger:
         ):
             settings_for = partial(self.settings_for, overrides=unlabelled)
             yield Tagging(self.model, predictor, settings_for, draft, tells=bool(paths_in(data)))
-        if predictor.has_tagged and (expected := expected_shares(self.metrics, self.classes)):
+        if predictor.tagged_posts >= FEWEST_POSTS and (
+            expected := expected_shares(self.metrics, self.classes)
+        ):
             tell_if_far(predictor.sample(), expected, self.classes)
 
     def calibrated(
