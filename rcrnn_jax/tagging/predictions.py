@@ -54,7 +54,7 @@ class Predictor:
         return sum(size for size, *_ in self._sampled)
 
     def sample(self) -> np.ndarray:
-        """The calibrated probabilities of a fair sample of the tagged posts that the model has not learned."""
+        """The calibrated probabilities of a fair sample of the tagged posts that are new to the model."""
         scores = np.vstack([own for _, own, _ in self._sampled])
         texts = [text for *_, own in self._sampled for text in own]
         new = ~self._seen.has_learned(texts) & np.array([bool(text.strip()) for text in texts])
