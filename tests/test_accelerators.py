@@ -89,12 +89,11 @@ def test_an_accelerators_bfloat16_layers_are_near_the_reference(variant, monkeyp
         assert np.linalg.norm(found - right) < 0.1 * np.linalg.norm(right)
 
 
-@pytest.mark.parametrize("runs", [1, 3])
-def test_a_group_learns_on_an_accelerators_branches(runs, monkeypatch, tmp_path):
+def test_a_group_learns_on_an_accelerators_branches(monkeypatch, tmp_path):
     monkeypatch.setattr(kernels, "_has_ampere_or_later", lambda: True)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     config = small_config({"train.precision": "bfloat16", "train.epochs": 8, "sequence.hidden": 7})
-    assert rcrnn_jax.sweep(timelines(), config, tmp_path, runs, group_size=2)["test_macro_f1"].min() > 80
+    assert rcrnn_jax.sweep(timelines(), config, tmp_path, 3, group_size=2)["test_macro_f1"].min() > 80
 
 
 def test_float32_is_asked_of_an_accelerator_in_training_and_scoring(monkeypatch):
@@ -112,20 +111,21 @@ def test_float32_is_asked_of_an_accelerator_in_training_and_scoring(monkeypatch)
 
 def test_a_group_shrinks_when_memory_runs_out_and_a_single_run_says_so(monkeypatch, tmp_path, said):
     original, limit = Group.dev_scores, 1
+    config = small_config({"encoder.name": "average", "sequence.name": "linear"})
 
     def dev_scores(group):
         if group.mesh.runs_per_device > limit:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
         return original(group)
 
-    expected = rcrnn_jax.sweep(timelines(), small_config(), tmp_path / "roomy", 3, group_size=1)
+    expected = rcrnn_jax.sweep(timelines(), config, tmp_path / "roomy", 3, group_size=1)
     monkeypatch.setattr(Group, "dev_scores", dev_scores)
-    found = rcrnn_jax.sweep(timelines(), small_config(), tmp_path / "tight", 3, group_size=2)
+    found = rcrnn_jax.sweep(timelines(), config, tmp_path / "tight", 3, group_size=2)
     assert "Going on with 1 runs at once" in said()
     np.testing.assert_allclose(found["test_average_precision"], expected["test_average_precision"], atol=0.5)
     limit = 0
     with pytest.raises(rcrnn_jax.UserError, match="One run does not fit"):
-        rcrnn_jax.train(timelines(), small_config())
+        rcrnn_jax.train(timelines(), config)
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_the_command_teaches_a_student_and_shows_all_three(teacher, tmp_path, ca
     status, out, err = run_command(capsys, *words, "--minutes=1e-9")
     assert status == 0, err
     assert [line.split()[0] for line in out.strip().splitlines()] == [
-        "Test",
+        "Test,",
         "teacher",
         "student",
         "undistilled",

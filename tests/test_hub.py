@@ -62,7 +62,12 @@ def test_all_files_are_of_one_commit_and_a_name_can_pin_another(hub):
 
 
 def test_a_model_records_its_commit(hub, tmp_path):
-    config = {"vectors.source": "maker/model", "train.epochs": 1, "encoder.name": "average"}
+    config = {
+        "vectors.source": "maker/model",
+        "train.epochs": 1,
+        "encoder.name": "average",
+        "sequence.name": "linear",
+    }
     rcrnn_jax.train(timelines(), rcrnn_jax.get_config("paper", config), tmp_path / "run")
     assert rcrnn_jax.load(tmp_path / "run").provenance[0]["pretrained"] == f"maker/model@{OLD}"
 
