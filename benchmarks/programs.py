@@ -1,6 +1,6 @@
 """Compiles each preset's real programs for an H100, and shows what the compiler counts. No GPU is needed.
 
-    pip install --no-deps jax-cuda13-plugin jax-cuda13-pjrt   # at jax's version, with ptxas on the PATH
+    pip install --no-deps jax-cuda13-plugin jax-cuda13-pjrt   # and jax, all at 0.11, with ptxas on the PATH
     JAX_PLATFORMS=cpu python benchmarks/programs.py paper:1 paper:64 fast:64 best:64
 
 Keep that plugin out of the tests' environment. A loop's body counts once, so `train` is one step. On a
@@ -146,9 +146,9 @@ def step_seconds(program: Any, work: Workload, settings: Settings, runs: int) ->
 
 def host_seconds(work: Workload, runs: int) -> float:
     """What the host does for a step of all runs: their shuffling."""
-    began = time.perf_counter()
+    began = time.thread_time()
     plans = np.concatenate([work.train.plan(seed, 1) for seed in range(runs)])
-    return (time.perf_counter() - began) / (len(plans) / runs)
+    return (time.thread_time() - began) / (len(plans) / runs)
 
 
 def pretend_to_have_an_h100() -> Any:
